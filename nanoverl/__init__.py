@@ -1,0 +1,1 @@
+"""nanoverl: train reasoning models with GRPO on verl."""

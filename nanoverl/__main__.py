@@ -1,0 +1,5 @@
+import sys
+
+from nanoverl.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Turns what a researcher has into training files."""

@@ -1,0 +1,67 @@
+"""What all stored formats share: files that are whole or absent, JSON lines, and the encoding of a gold."""
+
+import json
+import math
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a scratch file name beside `path`, which takes its place only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        yield scratch
+        with scratch.open("rb") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(_plain(value), indent=2) + "\n")
+
+
+def json_line(value: Any) -> str:
+    """One line of strict JSON. It is ASCII, because model text may hold lone surrogates, which UTF-8 can't."""
+    return json.dumps(_plain(value)) + "\n"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    return _plain(value.tolist()) if hasattr(value, "tolist") else str(value)
+
+
+def gold_and_tests(reward_model: Mapping[str, Any] | None) -> tuple[Any, Any]:
+    """Decode a data row's `reward_model`. Tests stay JSON text, which the code grader takes as it is."""
+    style, truth = (reward_model or {}).get("style"), (reward_model or {}).get("ground_truth")
+    if style == "tests":
+        return None, truth
+    if style == "any_of" and isinstance(truth, str):
+        return json.loads(truth), None
+    return (truth.tolist() if truth is not None and hasattr(truth, "tolist") else truth), None
+
+
+def user_columns(extra_info: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A row's own columns: prepared files hold them as JSON in `extra_info.columns`, others as its fields."""
+    if extra_info and isinstance(extra_info.get("columns"), str):
+        return json.loads(extra_info["columns"])
+    return dict(extra_info or {})

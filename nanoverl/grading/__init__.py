@@ -1,0 +1,1 @@
+"""Graders for math answers. They know nothing of training."""

@@ -1,0 +1,23 @@
+"""What a grader says about one response."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["correct", "wrong", "no_answer", "bad_gold", "timeout", "error"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`timeout` is the response's doing and counts as wrong. `bad_gold` and `error` are ours and count as nothing."""
+
+    status: Status
+    answer: str | None = None
+    detail: str = ""
+
+    @property
+    def correct(self) -> bool:
+        return self.status == "correct"
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("bad_gold", "error")

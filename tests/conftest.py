@@ -1,0 +1,21 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+def missing(reason):
+    """Skip for want of something outside the project; in CI, which provides it all, fail."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    folder = os.environ.get("NANOVERL_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        missing("NANOVERL_TEST_DATA does not name the folder of public problems and labelled cases")
+    return Path(folder)
