@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from nanoverl.grading.math.extract import last_box as last_box
+from nanoverl.grading.reasoning import final_part as final_part
 from nanoverl.grading.verdict import Verdict
 from nanoverl.grading.workers import WorkerError, WorkerPool, WorkerTimeout
 
