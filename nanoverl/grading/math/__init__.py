@@ -1,48 +1,46 @@
-"""Grade a math answer with math-verify, in workers that can be killed."""
+"""Grade a math answer in three stages.
 
-from collections.abc import Callable
+1. `extract` finds the final answer, with `prose` for one that is neither boxed nor tagged.
+2. `compare` settles the common cases in process, on what `notation`, `structure`, `units` and `arithmetic` read.
+3. `symbolic` takes the rest, in worker processes.
+"""
+
 from typing import Any
 
-from nanoverl.grading.math.extract import last_box as last_box
-from nanoverl.grading.reasoning import final_part as final_part
+from nanoverl.grading.math.compare import equal
+from nanoverl.grading.math.extract import find_answer, last_box
+from nanoverl.grading.math.gold import BadGold, alternatives, gold_problem
+from nanoverl.grading.math.structure import has_parts
+from nanoverl.grading.reasoning import final_part
 from nanoverl.grading.verdict import Verdict
-from nanoverl.grading.workers import WorkerError, WorkerPool, WorkerTimeout
+from nanoverl.grading.workers import WorkerError, WorkerTimeout
 
-
-def _build() -> Callable[[str, str], Verdict]:
-    from math_verify import parse, verify
-
-    def compare(response: str, gold: str) -> Verdict:
-        expected = parse(f"\\boxed{{{gold}}}", parsing_timeout=None)
-        found = parse(response, parsing_timeout=None)
-        if not expected:
-            return Verdict("bad_gold")
-        if not found:
-            return Verdict("no_answer")
-        return Verdict("correct" if verify(expected, found, timeout_seconds=None) else "wrong", str(found[-1]))
-
-    return compare
-
-
-_pool = WorkerPool(_build, size=2)
-
-
-def gold_problem(gold: Any) -> str | None:
-    """Why this gold can't be graded, or None if it can."""
-    return "it is empty" if gold is None or not str(gold).strip() else None
+__all__ = ["final_part", "gold_problem", "grade_math", "last_box"]
 
 
 def grade_math(
     response: str, gold: Any, *, in_reasoning: bool = False, require_box: bool = False, truncated: bool = False
 ) -> Verdict:
-    if problem := gold_problem(gold):
-        return Verdict("bad_gold", detail=problem)
-    _, closed, final = response.rpartition("</think>")
-    if (in_reasoning and not closed) or ((require_box or truncated) and "\\boxed{" not in final):
-        return Verdict("no_answer")
+    """Whether the response's final answer equals the gold, or one of a list of golds. Safe in any thread.
+
+    `in_reasoning`: the prompt opened `<think>`. `require_box`: only a `\\boxed{}` answer counts. `truncated`: the
+    response hit the length limit, so only a closed box, closed `<answer>` tags or a finished `####` line counts.
+    """
     try:
-        return _pool.call(final, str(gold), seconds=5)
-    except WorkerTimeout:
-        return Verdict("timeout")
-    except WorkerError as error:
-        return Verdict("error", detail=str(error))
+        golds = alternatives(gold)
+    except BadGold as problem:
+        return Verdict("bad_gold", detail=str(problem))
+    final = final_part(response, in_reasoning) or ""
+    answer = find_answer(final, require_box=require_box, truncated=truncated, in_parts=any(map(has_parts, golds)))
+    if not answer:
+        return Verdict("no_answer")
+    verdict = Verdict("wrong", answer)
+    for expected in golds:
+        try:
+            if equal(answer, expected):
+                return Verdict("correct", answer)
+        except WorkerTimeout:
+            verdict = verdict if verdict.failed else Verdict("timeout", answer)
+        except WorkerError as error:
+            verdict = Verdict("error", answer, str(error))
+    return verdict

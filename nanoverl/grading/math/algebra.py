@@ -1,0 +1,121 @@
+"""What a worker runs: latex2sympy2_extended parses and math-verify compares, with their gaps mended.
+
+math-verify's own `parse` is not used, because it hands plain text to `parse_expr`, which is `eval`.
+"""
+
+import logging
+import re
+import warnings
+from collections.abc import Callable
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any, NoReturn
+
+import sympy
+from latex2sympy2_extended.latex2sympy2 import ConversionConfig, _Latex2Sympy
+from math_verify import verify
+from sympy.parsing import sympy_parser
+
+DIGITS = 50  # constants that agree to this many significant digits are equal
+
+# The parser takes "n(n+1)" for a call of the function n.
+_PRODUCT = re.compile(r"(\\[a-zA-Z]+(?:[_^]\{[^{}]*\})* ?\(?)|([a-eh-zA-Z](?:_\{[^{}]*\})?) ?(?=\()")
+
+
+class _Parser(_Latex2Sympy):
+    def parse_number(self, text: str) -> Any:
+        """Exactly: the original sends the digits through `sympify`, and math-verify rounds floats to six places."""
+        return sympy.Rational(*Fraction(text.replace(",", "")).as_integer_ratio())
+
+    def convert_postfix_list(self, factors: list, start: int = 0) -> Any:
+        """The original reads any integer before a rational as a mixed number, so that 2(3) is 5."""
+        values = [self.convert_postfix(factor) for factor in factors[start:]]
+        if all(isinstance(value, sympy.Expr) for value in values):
+            return sympy.Mul(*values, evaluate=False)
+        return values[0] if len(values) == 1 else super().convert_postfix_list(factors, start)
+
+
+def start() -> Callable[[str, str, Fraction], bool | None]:
+    """Prepare this process, which must be a worker."""
+    logging.disable()
+    warnings.simplefilter("ignore")
+    _equal("\\frac{x^{2}-1}{2}", "(x+1)(x-1)/\\sqrt{4}", Fraction(0))  # lazy imports must not count against a deadline
+    sympy_parser.eval_expr = _refuse  # every route from a string to `eval` in sympy ends here
+    return _compare
+
+
+def _refuse(*_: Any) -> NoReturn:
+    raise ValueError("text is never evaluated")
+
+
+def _compare(answer: str, gold: str, tolerance: Fraction) -> bool | None:
+    """None if memory ran out."""
+    try:
+        return _equal(answer, gold, tolerance)
+    except MemoryError:
+        return None
+    except ImportError:
+        raise
+    except Exception:  # the parser and sympy raise all kinds on what is not mathematics
+        return False
+
+
+@lru_cache(maxsize=1024)
+def _parse(text: str) -> Any:
+    text = _PRODUCT.sub(lambda found: found[1] or f"{found[2]} \\cdot ", text)
+    parsed = _Parser(is_real=True, config=ConversionConfig(lowercase_symbols=False)).parse(text)
+    parsed = parsed.xreplace({symbol: sympy.I for symbol in parsed.free_symbols if symbol.name == "i"})
+    return parsed.replace(_is_odd_root_of_negative, lambda root: (-1) ** root.exp.p * (-root.base) ** root.exp)
+
+
+def _is_odd_root_of_negative(node: Any) -> bool:
+    return bool(node.is_Pow and node.exp.is_Rational and node.exp.q % 2 and node.exp.q > 1 and node.base.is_negative)
+
+
+def _equal(answer: str, gold: str, tolerance: Fraction) -> bool:
+    found, expected = _parse(answer), _parse(gold)
+    if not (isinstance(found, sympy.Expr) and isinstance(expected, sympy.Expr)):
+        return _same_relation(found, expected)
+    if found.is_number and expected.is_number:
+        return _close(found, expected, tolerance)
+    # A numeric test is quick where simplifying a difference that is not zero can take for ever.
+    symbols = sorted(found.free_symbols | expected.free_symbols, key=str)
+    point = {symbol: sympy.Rational(17 + 6 * index, 13) for index, symbol in enumerate(symbols)}
+    here, there = found.xreplace(point), expected.xreplace(point)
+    if here.is_number and there.is_number and there.evalf().is_finite and not _close(here, there, Fraction(0)):
+        return False
+    # Against 0, math-verify demands a proof. Between two expressions, it takes any tiny difference for none.
+    difference = found - expected
+    if not difference.has(sympy.Abs):
+        difference = difference.xreplace({symbol: sympy.Dummy(positive=True) for symbol in symbols})
+    return verify(sympy.S.Zero, difference, timeout_seconds=None, raise_on_error=True)
+
+
+def _close(found: Any, expected: Any, tolerance: Fraction) -> bool:
+    found, expected = found.doit(), expected.doit()
+    if expected == 0 and not tolerance:  # no relative test can tell 0 from a tiny value
+        return bool(found.equals(0))
+    size = abs(expected.evalf(DIGITS + 10))
+    distance = abs((found - expected).evalf(DIGITS + 10))
+    if found.is_Rational and expected.is_Rational:
+        size = 0
+    return bool(distance <= sympy.Rational(*tolerance.as_integer_ratio()) + size / 10**DIGITS)
+
+
+def _same_relation(found: Any, expected: Any) -> bool:
+    if isinstance(found, sympy.Expr) or isinstance(expected, sympy.Expr):
+        return False
+    if found.is_Relational and expected.is_Relational:
+        # math-verify finds any two equations without solutions equal.
+        if found.free_symbols != expected.free_symbols or not found.free_symbols:
+            return False
+        if found.rel_op == expected.rel_op == "==":
+            ratio = sympy.simplify(_numerator(found) / _numerator(expected))
+            return bool(ratio.is_number and ratio.is_finite and ratio != 0)
+        if "==" in (found.rel_op, expected.rel_op):
+            return False
+    return verify(expected, found, allow_set_relation_comp=True, timeout_seconds=None, raise_on_error=True)
+
+
+def _numerator(equation: Any) -> Any:
+    return sympy.numer(sympy.together((equation.lhs - equation.rhs).doit()))

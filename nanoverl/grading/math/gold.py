@@ -1,0 +1,83 @@
+"""Read a gold in whatever form a dataset has it, or say why it can't be graded."""
+
+import re
+from decimal import Decimal
+from functools import lru_cache
+from numbers import Rational, Real
+from typing import Any
+
+from nanoverl.grading.math.extract import MAX_ANSWER, last_box
+from nanoverl.grading.math.notation import normalise
+
+_PLAIN = re.compile(r"-?\d{1,99}(?:\.\d{1,99})?|-?\\frac\{\d{1,99}\}\{[1-9]\d{0,99}\}")
+_FAULTS = {
+    "it is empty": re.compile(r"^[\W_]*$"),
+    "it is a placeholder for a missing value": re.compile(r"(?i)^(?:nan|null|n/a)$"),
+    "it stops in mid-expression": re.compile(r"(?:[\\^_=<>/]|[^+^]\+|\\(?:frac|sqrt|cdot)|\\frac\{[^{}]*\})$"),
+    "it has text stuck to an interval": re.compile(r"(?<![\\\w])\w+(?:\([^][(),]+,[^][(),]+\]|\[[^][(),]+,[^][(),]+\))"),
+    "it is prose, not an answer": re.compile(r"(?:(?<![\\\w])[A-Za-z]{2,}+[ ,.]+){20}"),
+}
+
+
+class BadGold(ValueError):
+    """The gold can't be graded. The message says why."""
+
+
+def gold_problem(gold: Any) -> str | None:
+    """Why this gold can't be graded, or None if it can. It starts no worker."""
+    try:
+        alternatives(gold)
+    except BadGold as problem:
+        return str(problem)
+    return None
+
+
+def alternatives(gold: Any) -> list[str]:
+    """Every answer that the gold accepts, as text. A list is bad only if none of its items is usable."""
+    if getattr(gold, "ndim", None) == 0:
+        gold = gold[()]  # a numpy scalar stays one, so that a float32 prints as it was typed
+    if not isinstance(gold, list | tuple) and not hasattr(gold, "ndim"):
+        return [_as_text(gold)]
+    usable, problem = [], BadGold("it is an empty list")
+    for item in gold:
+        try:
+            usable.append(_as_text(item))
+        except BadGold as error:
+            problem = error
+    if not usable:
+        raise problem
+    return usable
+
+
+def _as_text(gold: Any) -> str:
+    if gold is None:
+        raise BadGold("it is missing")
+    if not isinstance(gold, str | Real | Decimal):
+        raise BadGold(f"it is a {type(gold).__name__}, not text or a number")
+    if isinstance(gold, int) and gold.bit_length() > 3 * MAX_ANSWER:  # str() refuses very long integers
+        raise BadGold("it has too many digits")
+    text = str(gold).strip()
+    if isinstance(gold, Real) and not isinstance(gold, Rational) and not float(gold).is_integer():
+        text = f"{float(text):.15g}"  # the digits beyond these are binary noise
+    if _PLAIN.fullmatch(text):
+        return text
+    if text.count("\\boxed") == 1:
+        text = last_box(text) or text
+    if len(text) > MAX_ANSWER:
+        raise BadGold(f"it is longer than {MAX_ANSWER} characters")
+    if fault := _fault(text):
+        raise BadGold(fault)
+    return text
+
+
+@lru_cache(maxsize=65536)
+def _fault(gold: str) -> str | None:
+    unescaped = re.sub(r"\\.", "", gold)
+    if unescaped.count("{") != unescaped.count("}"):
+        return "its braces don't match"
+    if unescaped.count("$") % 2 and unescaped.count("$") > 1:  # a lone one is a currency sign
+        return "its dollar signs don't match"
+    text = normalise(gold)
+    if text.count("(") + text.count("[") != text.count(")") + text.count("]") and not re.match(r"\w\)|\]", text):
+        return "its brackets don't match"
+    return next((fault for fault, pattern in _FAULTS.items() if pattern.search(text)), None)

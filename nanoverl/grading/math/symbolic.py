@@ -1,0 +1,28 @@
+"""Stage 3: algebra, by latex2sympy2_extended and math-verify, in workers with a memory cap and a deadline."""
+
+import os
+from collections.abc import Callable
+from fractions import Fraction
+
+from nanoverl.grading.workers import WorkerPool, WorkerTimeout
+
+CPU_SECONDS = 1.5
+CLOCK_SECONDS = 60.0  # loose, so that a busy machine doesn't turn a right answer into a timeout
+MEMORY_MIB = 224
+
+
+def _build() -> Callable[[str, str, Fraction], bool | None]:
+    from nanoverl.grading.math import algebra  # sympy loads only in a worker
+
+    return algebra.start()
+
+
+pool = WorkerPool(_build, size=max(2, min(4, os.cpu_count() or 1)), memory_mib=MEMORY_MIB)
+
+
+def equal(answer: str, gold: str, tolerance: Fraction) -> bool:
+    """Whether two normalised expressions, or two relations, are equal."""
+    result = pool.call(answer, gold, tolerance, seconds=CLOCK_SECONDS, cpu_seconds=CPU_SECONDS)
+    if result is None:
+        raise WorkerTimeout("the answer needs too much memory")
+    return result

@@ -1,0 +1,55 @@
+"""Split a quantity into its value and its unit."""
+
+import re
+
+_UNITS = """
+    millimeter millimetre mm, centimeter centimetre cm, meter metre m, kilometer kilometre km, nanometer nm,
+    inch inches in, foot feet ft, yard yd, mile mi, milligram mg, gram g, kilogram kg, pound lb lbs, ounce oz, ton,
+    milliliter millilitre ml, liter litre l, gallon gal, quart, pint, second sec s, minute min, hour hr h, day, week,
+    month, year yr, dollar usd ¤, cent, euro, degree deg °, radian rad, percent percentage pct %, newton n, joule j,
+    kilojoule kj, watt w, kilowatt kw, volt v, electronvolt ev, pascal pa, hertz hz, kelvin k, celsius c, fahrenheit f,
+    mph, am, pm, square sq, cubic cu, per /
+"""
+_NAMES = {alias: names.split()[0] for names in _UNITS.split(",") for alias in names.split()}
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_KNOWN = "|".join(sorted((name for name in _NAMES if name.isalpha() and len(name) > 1), key=len, reverse=True))
+
+# Any noun can be a unit ("5 marbles"), except for the words that change or doubt the value.
+QUALIFIER = re.compile(
+    r"(?i)(?<![\\a-z])(?:not|no|non|never|or|nor|maybe|perhaps|possibly|probably|more|less|fewer|greater|than|least|most"
+    r"|above|below|over|under|except|wrong|incorrect|false|plus|minus|negative|times|divided|squared|cubed|factorial"
+    r"|root|half|halves|(?:third|fourth|fifth|tenth|hundredth|thousandth)s?|twice|doubled?|point"
+    r"|one|two|three|four|five|six|seven|eight|nine|ten|hundreds|thousands|millions|billions|dozens)\b"
+)
+# In a sentence, only these words belong to the number before them.
+MEASURE = re.compile(rf"(?i)(?: (?:(?!(?:in|am)\b)(?:{_KNOWN})s?|{'|'.join(_SCALES)}|squared|cubed|factorial)\b)+")
+
+_UNIT = re.compile(
+    rf"(?:(?<=[\d}})!])|(?<=\\pi))(?: ?[%°]|(?:cm|mm|km|kg)\b| \(?(?:[A-Za-z]{{3}}|(?i:{_KNOWN})\b|[ap]\.m))"
+    r"(?:[A-Za-z /.'-]|\^\{-?\d\}|\\cdot)*+\)?$"
+)
+
+
+def spell_out(text: str) -> str:
+    """The content of a `\\text{}`, with a leading one-letter unit in full, so that it can't pass for a variable."""
+    return re.sub(r"^ *([mgshlLNJWVK])\b", lambda unit: _NAMES[unit[1].lower()], text)
+
+
+def split_unit(text: str) -> tuple[str, str]:
+    """The value and the unit's standard name, which is "" if there is none. A number's base counts as its unit."""
+    currency = "dollar" if "¤" in text else ""
+    text = text.replace("¤", "").strip()
+    if based := re.fullmatch(r"\(?(\d[\dA-F.]*)\)?_\{ ?(\w+) ?\}", text):
+        return based[1], f"base {based[2]}"
+    unit = _UNIT.search(text)
+    if not unit or QUALIFIER.search(re.sub(r"(?<=[a-z]{2}) (?:squared|cubed)", "", unit[0])):
+        return text, currency
+    value, names = text[: unit.start()], []
+    for word in re.findall(r"[a-z]+|[%°/]|-?\d", unit[0].lower().replace(".", "").replace("\\cdot", " ")):
+        if word in _SCALES:
+            value = f"({value}) \\cdot {_SCALES[word]}"
+        elif word in ("2", "3", "squared", "cubed"):
+            names.insert(-1, "square" if word in ("2", "squared") else "cubic")
+        else:
+            names.append(_NAMES.get(word) or _NAMES.get(word.removesuffix("s")) or word.removesuffix("s"))
+    return value, " ".join(names).replace("mph", "mile per hour").replace("per cent", "percent") or currency
