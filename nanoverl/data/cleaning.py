@@ -1,0 +1,229 @@
+"""Runs every row of a plan through the checks, and decides its fate.
+
+A later row can contradict an earlier one, and a fraction is of the rows that are left, so no fate is known before
+the end. Rows wait in a scratch file meanwhile, and memory holds only hashes and flaws.
+"""
+
+import itertools
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from tqdm import tqdm
+
+from nanoverl.data.columns import detect_columns
+from nanoverl.data.filters import BenchmarkIndex, Condition, Duplicates
+from nanoverl.data.options import Plan, Source
+from nanoverl.data.presets import PRESETS, preset_name
+from nanoverl.data.problems import Converter, Messages, Problem
+from nanoverl.data.rows import BrokenRow, Row
+from nanoverl.data.schema import SCHEMA
+from nanoverl.data.sources import open_source
+from nanoverl.data.tokens import DEFAULT_MAX_PROMPT_TOKENS, count_prompt_tokens, load_tokenizer
+from nanoverl.errors import InputError
+
+SAMPLE_ROWS = 1000
+BATCH_ROWS, BATCH_CHARS = 4096, 16 << 20
+KEPT, HELD_OUT, REJECTED = range(3)
+
+_WAITING = pa.schema(
+    [SCHEMA.field(name) for name in ("data_source", "prompt", "ability")]
+    + [(name, pa.string()) for name in ("style", "ground_truth", "columns")]
+)
+
+
+@dataclass
+class SourceReport:
+    name: str
+    origin: dict[str, Any]
+    columns: dict[str, str]
+    benchmark: bool
+    rows_in: int = 0
+    rows_out: int = 0  # held-out rows included
+    rejected: Counter[str] = field(default_factory=Counter)
+    warned: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, list[str]] = field(default_factory=dict)  # the first few rows for each reason
+    first_prompt: Messages = field(default_factory=list)
+    first_gold: str = ""
+
+    def note(self, counts: Counter[str], row: int, reason: str, detail: str) -> None:
+        counts[reason] += 1
+        if counts[reason] <= 3:
+            self.examples.setdefault(reason, []).append(f"row {row}: {detail}")
+
+
+def read_problems(source: Source, split: str, problems_only: bool = False) -> tuple[SourceReport, Iterator[Problem]]:
+    """Every row of a source as a problem, with the flaws that show in the row alone."""
+    if name := preset_name(source.source):
+        defaults = {key: getattr(PRESETS[name], key) for key in ("instruction", "system_prompt")}
+        source = source.model_copy(
+            update={key: value for key, value in defaults.items() if getattr(source, key) is None}
+        )
+    opened = open_source(source, split)
+    head = list(itertools.islice(opened.rows, SAMPLE_ROWS))
+    sample = [row for _, row in head if isinstance(row, dict)]
+    if not sample:
+        cause = next((f"Row {number}: {row.detail}." for number, row in head if isinstance(row, BrokenRow)), None)
+        raise InputError(f"{source.source} has no readable rows. {cause or 'Check that it was saved in full.'}")
+    columns = detect_columns(sample, source, problems_only)
+    converter = Converter(source, columns, opened.name, opened.is_spreadsheet, sample)
+    conditions = [Condition.parse(text, sample, source.source) for text in source.where]
+
+    def convert(number: int, row: Row | BrokenRow) -> Problem:
+        if isinstance(row, BrokenRow):
+            return Problem(number, opened.name, [], flaw=("unreadable", row.detail))
+        problem = converter.convert(number, row)
+        for condition in conditions:
+            if failure := condition.failure(row):
+                problem.flaw = "filtered", failure
+        return problem
+
+    benchmark = opened.is_benchmark if source.benchmark is None else source.benchmark
+    report = SourceReport(source.data_source or opened.name, opened.origin, columns.describe(), benchmark)
+    return report, itertools.starmap(convert, itertools.chain(head, opened.rows))
+
+
+class CleanedRows:
+    """All rows of a plan, each with its fate."""
+
+    def __init__(self, plan: Plan, scratch: IO[bytes]) -> None:
+        self.plan, self.reports = plan, list[SourceReport]()
+        self.benchmark_origins: dict[str, Any] = {}
+        self._scratch = scratch
+        self._benchmarks = self._index_benchmarks() if plan.decontaminate else None
+        self._tokenizer = load_tokenizer(plan.model) if plan.model else None
+        self._numbers = array("q")  # by position among the rows of all sources
+        self._flaws: dict[int, tuple[str, str]] = {}  # of the rejected rows
+        duplicates = Duplicates()
+        # All sources are opened first, so that a mistake in the last one shows at once.
+        opened = [read_problems(source, plan.split) for source in plan.sources]
+        with pa.ipc.new_stream(scratch, _WAITING) as writer:
+            for report, problems in opened:
+                self.reports.append(report)
+                for batch in _in_batches(tqdm(problems, desc=report.name, unit=" rows", disable=None, leave=False)):
+                    self._check(batch, report, duplicates)
+                    writer.write_batch(
+                        pa.record_batch([[getattr(p, n) for p in batch] for n in _WAITING.names], _WAITING)
+                    )
+        self._owners = np.repeat(np.arange(len(self.reports)), [report.rows_in for report in self.reports])
+        self._fates = self._decide(duplicates)
+
+    def _index_benchmarks(self) -> BenchmarkIndex:
+        index = BenchmarkIndex(self.plan.ngram, self.plan.min_overlap)
+        for text in self.plan.decontaminate:
+            report, problems = read_problems(Source(source=text), "test", problems_only=True)
+            self.benchmark_origins[text] = report.origin
+            for problem in problems:
+                if problem.text:
+                    index.add(f"row {problem.row} of {report.name}", problem.text)
+        return index
+
+    def _check(self, batch: list[Problem], report: SourceReport, duplicates: Duplicates) -> None:
+        if self._tokenizer is not None:
+            limit = self.plan.max_prompt_tokens or DEFAULT_MAX_PROMPT_TOKENS
+            sound = [problem for problem in batch if not problem.flaw]
+            for problem, count in zip(
+                sound, count_prompt_tokens(self._tokenizer, [p.prompt for p in sound]), strict=True
+            ):
+                if count > limit:
+                    problem.flaw = "too_long", f"its prompt has {count} tokens, and the limit is {limit}"
+        for position, problem in enumerate(batch, len(self._numbers)):
+            flaw = problem.flaw
+            may_stay = problem.prompt and (not flaw or report.benchmark)
+            if may_stay and self._benchmarks and (match := self._benchmarks.match(problem.text)):
+                flaw = "contaminated", match
+            flaw = flaw or duplicates.check(problem, position, report.name)
+            if not flaw:
+                if problem.doubt:
+                    report.note(report.warned, problem.row, "doubtful", problem.doubt)
+            elif report.benchmark and problem.prompt and flaw[0] not in ("filtered", "contaminated"):
+                # A score is comparable only on the whole benchmark. What the user asked to drop still goes.
+                report.note(report.warned, problem.row, *flaw)
+            else:
+                self._flaws[position] = flaw
+        self._numbers.extend(problem.row for problem in batch)
+        report.rows_in += len(batch)
+
+    def _decide(self, duplicates: Duplicates) -> np.ndarray:
+        for position, detail in duplicates.disputed.items():
+            if not self.reports[self._owners[position]].benchmark:
+                self._flaws[position] = "conflict", detail
+        fates = np.full(len(self._numbers), KEPT, dtype=np.int8)
+        fates[list(self._flaws)] = REJECTED
+        for at, (source, report) in enumerate(zip(self.plan.sources, self.reports, strict=True)):
+            sound = np.flatnonzero((self._owners == at) & (fates == KEPT))
+            # RandomState, because NumPy promises that its stream never changes.
+            shuffled = np.random.RandomState([self.plan.seed % 2**32, at]).permutation(sound)
+            report.rows_out = min(len(sound), max(1, round(len(sound) * source.fraction)))
+            fates[shuffled[: round(report.rows_out * self.plan.held_out)]] = HELD_OUT
+            fates[shuffled[report.rows_out :]] = REJECTED
+            unsampled = "not_sampled", f"it is outside the fraction {source.fraction:g} that is kept"
+            self._flaws.update(dict.fromkeys(shuffled[report.rows_out :].tolist(), unsampled))
+        for position in sorted(self._flaws):
+            report = self.reports[self._owners[position]]
+            report.note(report.rejected, self._numbers[position], *self._flaws[position])
+        for source, report in zip(self.plan.sources, self.reports, strict=True):
+            if not report.rows_out:
+                reason, count = report.rejected.most_common(1)[0]
+                raise InputError(
+                    f"No row of {source.source} is left: {count} of {report.rows_in} are {reason}. "
+                    f"For example, {report.examples[reason][0]}."
+                )
+        if self.plan.held_out and not (KEPT in fates and HELD_OUT in fates):
+            raise InputError(f"--held-out {self.plan.held_out:g} leaves one of the two files empty. Change the share.")
+        return fates
+
+    def _with_fate(self, fate: int) -> Iterator[tuple[np.ndarray, pa.RecordBatch]]:
+        self._scratch.seek(0)
+        start = 0
+        for batch in pa.ipc.open_stream(self._scratch) if fate in self._fates else ():
+            chosen = self._fates[start : start + len(batch)] == fate
+            if chosen.any():
+                yield start + np.flatnonzero(chosen), batch if chosen.all() else batch.filter(chosen)
+            start += len(batch)
+
+    def batches(self, fate: int = KEPT) -> Iterator[pa.RecordBatch]:
+        """The rows in the stored schema, in the order of their sources."""
+        written = 0
+        for positions, batch in self._with_fate(fate):
+            report = self.reports[self._owners[positions[0]]]  # a batch never spans two sources
+            if not report.first_prompt:
+                report.first_prompt, report.first_gold = batch["prompt"][0].as_py(), batch["ground_truth"][0].as_py()
+            index = pa.array(np.arange(written, written + len(batch)), pa.int64())
+            reward_model = pa.StructArray.from_arrays(
+                [batch["style"], batch["ground_truth"]], ["style", "ground_truth"]
+            )
+            extra_info = pa.StructArray.from_arrays([index, batch["columns"]], ["index", "columns"])
+            yield pa.record_batch([*batch.columns[:3], reward_model, extra_info], schema=SCHEMA)
+            written += len(batch)
+
+    def rejections(self) -> Iterator[Row]:
+        for positions, batch in self._with_fate(REJECTED):
+            rows = batch.select(["prompt", "ground_truth"]).to_pylist()
+            for position, row in zip(positions.tolist(), rows, strict=True):
+                reason, detail = self._flaws[position]
+                yield {
+                    "source": self.reports[self._owners[position]].name,
+                    "row": self._numbers[position],
+                    "reason": reason,
+                    "detail": detail,
+                    "problem": row["prompt"][-1]["content"][:500] if row["prompt"] else None,
+                    "answer": row["ground_truth"][:200] or None,
+                }
+
+
+def _in_batches(problems: Iterable[Problem]) -> Iterator[list[Problem]]:
+    """Bounded in size too, since the tests of one programming problem can run to megabytes."""
+    batch, size = [], 0
+    for problem in problems:
+        batch.append(problem)
+        size += len(problem.text) + len(problem.ground_truth) + len(problem.columns)
+        if len(batch) == BATCH_ROWS or size > BATCH_CHARS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,122 @@
+"""Decides from the first rows which columns hold the problem and its answer or tests."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from nanoverl.data.code_tests import TEST_FIELDS
+from nanoverl.data.golds import marked_answer
+from nanoverl.data.options import Source
+from nanoverl.data.rows import (
+    ANSWER_NAMES,
+    QUESTION_NAMES,
+    SOLUTION_NAMES,
+    TESTS_NAMES,
+    Row,
+    brief,
+    is_blank,
+    plain_name,
+)
+from nanoverl.errors import InputError
+
+log = logging.getLogger(__name__)
+
+# Columns that often hold a part of the problem, without which it can't be solved.
+_CONTEXT_NAMES = ("context", "passage", "choices", "options", "image", "images", "startercode", "input")
+
+
+@dataclass(frozen=True)
+class Columns:
+    question: str
+    answer: str | None  # None: the tests, or a conversation's last reply
+    tests: str | None = None  # one column that holds all of a row's tests
+    test_fields: tuple[str, ...] = ()  # or several, as in HumanEval and MBPP
+    worked: bool = False  # the answer is marked inside a solution
+    is_verl: bool = False
+
+    def describe(self) -> dict[str, str]:
+        tests = self.tests or " + ".join(self.test_fields)
+        answer = self.answer or ("" if tests else "the assistant's last turn")
+        found = {"problem": self.question, "answer": answer + " (after #### or boxed)" * self.worked, "tests": tests}
+        return {role: column for role, column in found.items() if column}
+
+
+def cell(row: Row, key: str) -> Any:
+    """The value of a column, or of a field inside one: `reward_model.ground_truth`."""
+    if key in row or "." not in key:
+        return row.get(key)
+    outer, _, inner = key.partition(".")
+    return cell(row[outer], inner) if isinstance(row.get(outer), dict) else None
+
+
+def resolve_key(key: str, sample: Sequence[Row], name: str, flag: str) -> str:
+    """The column that the user means by `key`, in whatever spelling the file has it."""
+    keys = _keys(sample)
+    if key in keys or any(cell(row, key) is not None for row in sample):
+        return key
+    if matches := [other for other in keys if plain_name(other) == plain_name(key)]:
+        return matches[0]
+    raise InputError(f"{name} has no column {key!r}. Give {flag} one of its columns: {_listing(sample)}.")
+
+
+def detect_columns(sample: Sequence[Row], source: Source, problems_only: bool = False) -> Columns:
+    name, question_key, answer_key = source.source, source.question_key, source.answer_key
+    filled = [key for key in _keys(sample) if any(not is_blank(row.get(key)) for row in sample)]
+
+    def named(names: Sequence[str]) -> list[str]:
+        return [key for wanted in names for key in filled if plain_name(key) == wanted]
+
+    def undecided(role: str, flag: str) -> InputError:
+        return InputError(
+            f"Can't tell which column of {name} holds the {role}. Give {flag} one of: {_listing(sample)}."
+        )
+
+    has_verl_gold = any(cell(row, "reward_model.ground_truth") is not None for row in sample)
+    is_verl = has_verl_gold and any(isinstance(row.get("prompt"), list) for row in sample) and not question_key
+    if question_key:
+        question = resolve_key(question_key, sample, name, "--question-key")
+    elif not (question := "prompt" if is_verl else next(iter(named(QUESTION_NAMES)), "")):
+        raise undecided("problem", "--question-key")
+    if problems_only:
+        return Columns(question, None, is_verl=is_verl)
+    for key in named(_CONTEXT_NAMES):
+        if any(not is_blank(row.get(key)) and str(row[key]).strip() not in str(cell(row, question)) for row in sample):
+            log.warning(f"{name}: the prompt is `{question}` alone. Column `{key}` is not shown to the model.")
+
+    test_fields: tuple[str, ...] = ()
+    tests = None
+    if answer_key:
+        answer: str | None = resolve_key(answer_key, sample, name, "--answer-key")
+        if plain_name(answer) in TESTS_NAMES:
+            return Columns(question, None, tests=answer, is_verl=is_verl)
+        if answer in TEST_FIELDS:
+            return Columns(question, None, test_fields=_test_fields(filled) or (answer,), is_verl=is_verl)
+    elif has_verl_gold:
+        answer = "reward_model.ground_truth"
+    else:
+        tests = next(iter(named(TESTS_NAMES)), None)
+        test_fields = () if tests else _test_fields(filled)
+        # Beside tests, a solution is a program.
+        answer = next(iter(named(ANSWER_NAMES + (() if tests or test_fields else SOLUTION_NAMES))), None)
+        has_reply = any(isinstance(turns := cell(row, question), list) and len(turns) > 1 for row in sample)
+        if not (answer or tests or test_fields or has_reply):
+            raise undecided("answer or tests", "--answer-key")
+    answers = [value for row in sample if answer and isinstance(value := cell(row, answer), str) and value.strip()]
+    worked = sum(len(text) > 40 and marked_answer(text) is not None for text in answers) > len(answers) / 2
+    return Columns(question, answer, tests, test_fields, worked, is_verl)
+
+
+def _test_fields(keys: Sequence[str]) -> tuple[str, ...]:
+    shapes = ({"test", "entry_point"}, {"test_list"}, {"test_cases"}, {"inputs", "outputs"})
+    return tuple(key for key in keys if key in TEST_FIELDS) if any(shape <= set(keys) for shape in shapes) else ()
+
+
+def _keys(sample: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(key for row in sample for key in row))
+
+
+def _listing(sample: Sequence[Row]) -> str:
+    examples = {key: next((row[key] for row in sample if not is_blank(row.get(key))), None) for key in _keys(sample)}
+    shown = (f"{brief(key)} ({'empty' if value is None else brief(value)})" for key, value in examples.items())
+    return ", ".join(list(shown)[:40])

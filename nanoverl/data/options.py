@@ -1,0 +1,113 @@
+"""What to prepare, and how. The command's flags, a mixture's keys and the manifest all use these names."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from nanoverl.data.presets import preset_name
+from nanoverl.data.text import open_text
+from nanoverl.errors import InputError
+
+OneOrMany = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Source(BaseModel):
+    """The options that may differ between the sources of a mixture."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    source: str = Field(min_length=1)
+    split: str | None = None
+    config: str | None = None
+    revision: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    question_key: str | None = None
+    answer_key: str | None = None
+    decimal_comma: bool = False
+    trust_answers: bool = False
+    data_source: str | None = None
+    instruction: str | None = None  # None: the default; "": none
+    system_prompt: str | None = None
+    where: OneOrMany = ()
+    fraction: float = Field(default=1.0, gt=0, le=1)
+    benchmark: bool | None = None
+
+
+class Plan(BaseModel):
+    """The sources, and the options that hold for all of them."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    sources: tuple[Source, ...] = Field(min_length=1)
+    split: str = Field("train", pattern=r"^\w[\w.-]*$")
+    seed: int = Field(0, ge=0)
+    held_out: float = Field(0.0, ge=0, lt=1)
+    model: str | None = None
+    max_prompt_tokens: int | None = Field(None, gt=0)
+    decontaminate: OneOrMany = ()
+    ngram: int = Field(8, gt=0)
+    min_overlap: float = Field(0.5, ge=0, le=1)
+
+
+def make_plan(source: str | Path, **options: Any) -> Plan:
+    """The plan for one source or a mixture file. An option that is None is left at its default."""
+    settings = {key: value for key, value in options.items() if value is not None}
+    is_mixture = Path(source).suffix.lower() in (".yaml", ".yml")
+    settings = (_read_mixture(Path(source)) if is_mixture else {"sources": [{"source": str(source)}]}) | settings
+    shared = {key: settings.pop(key) for key in Source.model_fields if key in settings and key != "split"}
+    try:
+        plan = Plan.model_validate(settings | {"sources": [shared | entry for entry in settings["sources"]]})
+    except ValidationError as error:
+        raise InputError((f"{source}: " if is_mixture else "") + _explain(error)) from None
+    if plan.max_prompt_tokens and not plan.model:
+        raise InputError("--max-prompt-tokens needs --model, whose tokenizer and chat template do the counting.")
+    if plan.held_out and plan.split == "test":
+        raise InputError("--held-out writes test.parquet, and so does --split test. Leave out one of them.")
+    return plan
+
+
+def _read_mixture(path: Path) -> dict[str, Any]:
+    try:
+        with open_text(path) as file:
+            settings = yaml.safe_load(file)
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(settings, dict) or not isinstance(settings.get("sources"), list):
+        raise InputError(f"{path} needs a list of sources, such as `sources: [{{source: gsm8k, fraction: 0.5}}]`.")
+
+    def beside(name: Any) -> Any:
+        # Paths are relative to the mixture, so that it means the same from any working directory.
+        is_path = isinstance(name, str) and name and not preset_name(name) and (path.parent / name).exists()
+        return str((path.parent / name).absolute()) if is_path else name
+
+    def spelled(entry: dict[Any, Any]) -> dict[str, Any]:
+        return {str(key).replace("-", "_"): value for key, value in entry.items() if value is not None}
+
+    settings = spelled(settings)
+    entries = [spelled(entry) if isinstance(entry, dict) else {"source": entry} for entry in settings["sources"]]
+    settings["sources"] = [
+        entry | {"source": beside(entry["source"])} if "source" in entry else entry for entry in entries
+    ]
+    if isinstance(benchmarks := settings.get("decontaminate"), str | list):
+        settings["decontaminate"] = [
+            beside(name) for name in (benchmarks if isinstance(benchmarks, list) else [benchmarks])
+        ]
+    return settings
+
+
+def _explain(error: ValidationError) -> str:
+    problems = error.errors()
+    # A misspelt key also shows as a missing one; the misspelling is the cause.
+    first = next((problem for problem in problems if problem["type"] == "extra_forbidden"), problems[0])
+    key = next(part for part in reversed(first["loc"]) if isinstance(part, str))
+    if first["type"] == "extra_forbidden":
+        known = list(Source.model_fields if len(first["loc"]) > 1 else Plan.model_fields | Source.model_fields)
+        close = difflib.get_close_matches(key, known, n=1)
+        return f"`{key}` is not an option here. " + (
+            f"Did you mean `{close[0]}`?" if close else f"Use {', '.join(known)}."
+        )
+    return f"`{key}` is {'missing' if first['type'] == 'missing' else repr(first['input'])}. {first['msg']}."

@@ -1,0 +1,48 @@
+"""The data sets that have a short name. Importing this loads nothing heavy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from nanoverl.data import addition
+
+
+@dataclass(frozen=True)
+class Preset:
+    hub_id: str | None  # None: generated
+    splits: Mapping[str, str] = field(default_factory=lambda: {"train": "train"})  # ours -> the hub's
+    config: str | None = None
+    aliases: tuple[str, ...] = ()
+    instruction: str | None = None
+    system_prompt: str | None = None
+
+
+BOTH_SPLITS = {"train": "train", "test": "test"}
+PRESETS = {
+    "addition": Preset(None, BOTH_SPLITS, instruction="", system_prompt=addition.SYSTEM_PROMPT),
+    "deepscaler": Preset("agentica-org/DeepScaleR-Preview-Dataset"),
+    "dapo_math": Preset("open-r1/DAPO-Math-17k-Processed", config="all"),
+    "big_math": Preset("open-r1/Big-Math-RL-Verified-Processed", config="all"),
+    "verifiable_code": Preset("open-r1/verifiable-coding-problems-python_decontaminated-tested-shuffled"),
+    "gsm8k": Preset("openai/gsm8k", BOTH_SPLITS, config="main"),
+    "math_500": Preset("HuggingFaceH4/MATH-500", {"test": "test"}, aliases=("math", "math500")),
+    "aime24": Preset("HuggingFaceH4/aime_2024", {"test": "train"}, aliases=("aime", "aime_2024")),
+    "aime25": Preset("yentinglin/aime_2025", {"test": "train"}, aliases=("aime_2025",)),
+    "amc": Preset("AI-MO/aimo-validation-amc", {"test": "train"}),
+    "minerva": Preset("math-ai/minervamath", {"test": "test"}),
+    "olympiad_bench": Preset("knoveleng/OlympiadBench", {"test": "train"}, aliases=("olympiad",)),
+}
+# The file names that DeepScaleR's scripts expect.
+DEEPSCALER_FILES = {
+    "deepscaler": "train",
+    "aime24": "aime",
+    "amc": "amc",
+    "math_500": "math",
+    "minerva": "minerva",
+    "olympiad_bench": "olympiad_bench",
+}
+_NAMES = {alias: name for name, preset in PRESETS.items() for alias in (name, *preset.aliases)}
+
+
+def preset_name(text: str) -> str | None:
+    """The canonical name that `aime`, `nanoverl/aime` or `gsm8k:test` stands for; None for anything else."""
+    return _NAMES.get(text.partition(":")[0].lower().removeprefix("nanoverl/").replace("-", "_"))

@@ -1,0 +1,216 @@
+"""Turns one row of a source into a finished prompt and its gold."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from nanoverl.data import golds
+from nanoverl.data.code_tests import code_instruction, decode_cell, gather_tests, holds_tests, tests_problem
+from nanoverl.data.columns import Columns, cell
+from nanoverl.data.golds import Flaw
+from nanoverl.data.options import Source
+from nanoverl.data.rows import Row, brief, is_blank
+from nanoverl.formats import json_line, user_columns
+from nanoverl.grading.math import gold_problem
+
+MATH_INSTRUCTION = r"Let's think step by step and output the final answer within \boxed{}."
+
+_ASKS_FOR_BOX = re.compile(r"(?:answer|result)[^.\n]{0,60}\\boxed\b|\\boxed\{\}[^.\n]{0,40}answer", re.IGNORECASE)
+# In JSON, \frac and \times typed with one backslash are valid, and mean a form feed and a tab.
+_EATEN_BACKSLASH = re.compile(r"[\f\x08][a-z]{2}|\t(?:imes|ext[{b]|heta\b|frac)|\right\b")
+_ROLES = {"human": "user", "gpt": "assistant"}
+_VERL_COLUMNS = ("data_source", "ability", "reward_model", "extra_info")
+
+Messages = list[dict[str, str]]
+
+
+@dataclass(slots=True)
+class Problem:
+    """Not frozen: it is filled in step by step, so that a rejected row shows as much as could be read."""
+
+    row: int
+    data_source: str
+    prompt: Messages
+    text: str = ""  # the problem alone, with no instruction: what duplicates and benchmarks are matched by
+    ability: str = "math"
+    style: str = "rule"
+    ground_truth: str = ""
+    columns: str = "{}"
+    flaw: tuple[str, str] | None = None  # reason and detail
+    doubt: str | None = None  # worth a warning, but the row stays
+
+
+class Converter:
+    """Holds what is the same for all rows of one source."""
+
+    def __init__(self, source: Source, columns: Columns, name: str, is_spreadsheet: bool, sample: Sequence[Row]):
+        self.source, self.columns, self.name, self.is_spreadsheet = source, columns, name, is_spreadsheet
+        answers = [cell(row, columns.answer) for row in sample] if columns.answer else []
+        self.among_decimal_commas = any(map(golds.has_decimal_comma, answers))
+        self.used = {columns.question, columns.tests, *columns.test_fields, None if columns.worked else columns.answer}
+        self.used.update(_VERL_COLUMNS if columns.is_verl else ())
+
+    def convert(self, number: int, row: Row) -> Problem:
+        problem = Problem(number, self.source.data_source or self.name, [])
+        try:
+            reply = self._read_question(problem, cell(row, self.columns.question))
+            extra = {key: value for key, value in row.items() if key not in self.used}
+            if self.columns.is_verl:
+                extra |= user_columns(row["extra_info"]) if isinstance(row.get("extra_info"), dict) else {}
+                problem.data_source = self.source.data_source or str(row.get("data_source") or self.name)
+            problem.columns = _to_json(extra)
+            tests = self._find_tests(row)
+            self._finish_prompt(problem, tests)
+            if tests is None:
+                problem.ability = str(row.get("ability") or "math") if self.columns.is_verl else "math"
+                self._read_gold(problem, row, reply)
+            else:
+                problem.ability, problem.style, problem.ground_truth = "code", "tests", json.dumps(tests, default=str)
+                if why := tests_problem(tests):
+                    raise Flaw("ungradable", why)
+        except Flaw as flaw:
+            problem.flaw = flaw.reason, flaw.detail
+        return problem
+
+    def _read_question(self, problem: Problem, value: Any) -> str | None:
+        """Fills in the prompt as the source has it, and returns the reply that a conversation ends with."""
+        reply = None
+        if isinstance(value, str) and value.startswith(("[{'", '[{"')):
+            value = decode_cell(value)
+        if isinstance(value, str):
+            messages = [{"role": "user", "content": _clean(value)}]
+        elif is_blank(value):
+            messages = []
+        elif isinstance(value, list):
+            messages = [_message(turn) for turn in value]
+            reply = messages.pop()["content"] if messages[-1]["role"] == "assistant" else None
+        else:
+            raise Flaw("unreadable", f"the problem {brief(value)} is neither text nor chat messages")
+        last = messages[-1]["content"] if messages and messages[-1]["role"] == "user" else ""
+        bare = last.removesuffix(MATH_INSTRUCTION).removesuffix(self.source.instruction or "").rstrip()
+        if not bare:
+            raise Flaw("empty", f"it has no problem in `{self.columns.question}`")
+        if self.is_spreadsheet and len(bare) < 16 and re.fullmatch(r"(?i)(grand |sub)?totals?:?|sum:?", bare):
+            raise Flaw("empty", f"{bare!r} heads a row of totals, not a problem")
+        earlier = [turn["content"] for turn in messages[:-1] if turn["role"] != "system"]
+        problem.prompt, problem.text = messages, "\n".join([*earlier, bare])
+        return reply
+
+    def _finish_prompt(self, problem: Problem, tests: dict[str, Any] | None) -> None:
+        instruction, system_prompt, last = self.source.instruction, self.source.system_prompt, problem.prompt[-1]
+        if system_prompt is not None:
+            problem.prompt = [turn for turn in problem.prompt if turn["role"] != "system"]
+            if system_prompt:
+                problem.prompt.insert(0, {"role": "system", "content": system_prompt})
+        if instruction is not None:
+            last["content"] = last["content"].removesuffix(MATH_INSTRUCTION).rstrip()  # the user's takes its place
+        elif self.columns.is_verl:
+            return  # a finished prompt, which may ask for its answer in another form
+        elif tests is not None:
+            instruction = code_instruction(tests, last["content"])
+        elif not any("\\boxed" in turn["content"] and _ASKS_FOR_BOX.search(turn["content"]) for turn in problem.prompt):
+            instruction = MATH_INSTRUCTION
+        if instruction and instruction.strip() not in last["content"]:
+            last["content"] += (" " if tests is None else "\n\n") + instruction
+
+    def _find_tests(self, row: Row) -> dict[str, Any] | None:
+        """None for a math row. One file may have both kinds."""
+        columns = self.columns
+        answer = cell(row, columns.answer) if columns.answer else None
+        if columns.tests or columns.test_fields:
+            value = cell(row, columns.tests) if columns.tests else {key: row.get(key) for key in columns.test_fields}
+            tests = gather_tests(value)
+            return None if tests_problem(tests) and not is_blank(answer) else tests
+        if columns.is_verl and cell(row, "reward_model.style") == "tests":
+            return gather_tests(answer)
+        if isinstance(answer, dict) or (isinstance(answer, str) and answer.startswith(('{"', "{\n"))):
+            return gather_tests(answer) if holds_tests(decode_cell(answer)) else None
+        return None
+
+    def _read_gold(self, problem: Problem, row: Row, reply: str | None) -> None:
+        columns = self.columns
+        value = cell(row, columns.answer) if columns.answer else reply
+        is_any_of = columns.is_verl and cell(row, "reward_model.style") == "any_of"
+        if is_any_of or (self.is_spreadsheet and isinstance(value, str) and value.startswith(("['", '["'))):
+            value = decode_cell(value)
+        if isinstance(value, list):
+            answers = list(dict.fromkeys(self._one_answer(item) for item in value if not is_blank(item)))
+        elif is_blank(value):
+            answers = []
+        else:
+            answers = [self._one_answer(value)]
+            if isinstance(value, str) and not answers[0].isdigit() and answers[0] == value.strip():
+                answers = [self._check_typing(problem, answers[0])]
+        if not answers:
+            hint = (
+                " (a formula that was never calculated is empty too)" if self.is_spreadsheet and value is None else ""
+            )
+            raise Flaw("empty", f"it has no answer in `{columns.answer or columns.question}`{hint}")
+        if len(answers) == 1:
+            problem.ground_truth = answers[0]
+        else:
+            problem.style, problem.ground_truth = "any_of", json.dumps(answers, ensure_ascii=False)
+            if not columns.is_verl:
+                problem.doubt = f"any one of {brief(answers)} counts as right. If all are needed, join them with commas"
+        if why := gold_problem(answers[0] if len(answers) == 1 else answers):
+            raise Flaw("ungradable", f"the answer {brief(problem.ground_truth)} can't be graded: {why}")
+
+    def _one_answer(self, value: Any) -> str:
+        text = _clean(golds.gold_text(value))
+        if (marked := golds.marked_answer(text)) is not None:
+            return marked
+        if (self.columns.worked or not self.columns.answer) and len(text.split()) > 3:
+            raise Flaw("ungradable", f"the solution {brief(text)} has no final answer after #### or in a box")
+        return text
+
+    def _check_typing(self, problem: Problem, gold: str) -> str:
+        if self.source.decimal_comma and (converted := golds.with_decimal_point(gold)) != gold:
+            return converted
+        if self.source.trust_answers or self.columns.is_verl:
+            return gold
+        problem.ground_truth = gold
+        if self.is_spreadsheet:
+            golds.check_spreadsheet_answer(gold, self.among_decimal_commas)
+        if "," in gold:
+            problem.doubt = golds.comma_doubt(gold)
+        return gold
+
+
+def _message(turn: Any) -> dict[str, str]:
+    role, content = None, None
+    if isinstance(turn, dict):
+        role, content = turn.get("role") or turn.get("from"), turn.get("content", turn.get("value"))
+    if isinstance(content, list) and all(
+        isinstance(part, dict) and isinstance(part.get("text"), str) for part in content
+    ):
+        content = "".join(part["text"] for part in content)
+    if not isinstance(role, str) or not isinstance(content, str):
+        raise Flaw("unreadable", f"{brief(turn)} is not a chat message with a role and text")
+    return {"role": _ROLES.get(role.lower(), role.lower()), "content": _clean(content)}
+
+
+def _clean(text: str) -> str:
+    """The same text, however the user's system stores accents."""
+    if not text.isascii():
+        if re.search("[\ud800-\udfff]", text):
+            raise Flaw("unreadable", f"{brief(text)} holds half of a Unicode character. Type that character again")
+        text = unicodedata.normalize("NFC", text)
+    if ("\f" in text or "\b" in text or "\t" in text or "\r" in text) and (found := _EATEN_BACKSLASH.search(text)):
+        raise Flaw("unreadable", f"{found[0]!r} is a LaTeX command that lost its backslash. In JSON, write it twice")
+    return text.strip()
+
+
+def _to_json(columns: Row) -> str:
+    try:
+        return orjson.dumps(columns, default=_jsonable).decode()
+    except TypeError:  # an integer of over 64 bits, or half a character
+        return json_line(columns).rstrip()
+
+
+def _jsonable(value: Any) -> Any:
+    return float(value) if isinstance(value, float) else None if isinstance(value, bytes) else str(value)

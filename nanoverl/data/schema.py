@@ -1,0 +1,29 @@
+"""The one Arrow schema of prepared files, so that math and code files concatenate in verl."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from nanoverl.errors import InputError
+
+FORMAT_VERSION = 1
+_FORMAT_KEY = b"nanoverl.format"
+
+SCHEMA = pa.schema(
+    {
+        "data_source": pa.string(),
+        "prompt": pa.list_(pa.struct({"role": pa.string(), "content": pa.string()})),
+        "ability": pa.string(),
+        "reward_model": pa.struct({"style": pa.string(), "ground_truth": pa.string()}),
+        "extra_info": pa.struct({"index": pa.int64(), "columns": pa.string()}),
+    },
+    metadata={_FORMAT_KEY: str(FORMAT_VERSION)},
+)
+
+
+def check_format(schema: pa.Schema, path: Path) -> None:
+    version = int((schema.metadata or {}).get(_FORMAT_KEY, FORMAT_VERSION))
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has data format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade nanoverl."
+        )
