@@ -1,5 +1,9 @@
 """The two ways a command fails. The command line prints the message alone, with no traceback."""
 
+import difflib
+import re
+from collections.abc import Iterable
+
 
 class InputError(ValueError):
     """Something the user gave is wrong (exit code 2). The message names the cause and the remedy."""
@@ -7,3 +11,22 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """Work that had started could not go on (exit code 1)."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to add to a message, with a leading space, or nothing if no choice is near."""
+    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def root_cause(error: BaseException) -> str:
+    """What went wrong, without the layers of traceback in which Ray wraps an error from another process."""
+    while isinstance(inner := getattr(error, "cause", None), BaseException):
+        error = inner
+    if isinstance(error, InputError | RunError):
+        return str(error)
+    text = re.sub(r"\x1b\[[\d;]*m", "", str(error)).strip()
+    # An actor that failed to start reports its traceback as text.
+    if '\n  File "' in text and (lines := re.findall(r"^[\w.]*(?:Error|Exception)\b.*", text, re.MULTILINE)):
+        return lines[-1]
+    return f"{type(error).__name__}: {text}"

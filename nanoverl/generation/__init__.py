@@ -1,0 +1,1 @@
+"""Getting text from models: over HTTP, or in process with transformers."""

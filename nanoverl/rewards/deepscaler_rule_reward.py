@@ -1,0 +1,46 @@
+"""DeepScaleR's reward interface over nanoverl's grader: a boxed answer after the closed reasoning."""
+
+import os
+from typing import Any
+
+from nanoverl.errors import InputError, RunError
+from nanoverl.grading.verdict import Verdict
+from nanoverl.rewards.grader import grade
+from nanoverl.rewards.legacy import RewardConfig, RewardFn, RewardInput, RewardOutput, RewardType
+from nanoverl.rewards.rollout import Rollout, with_open_reasoning
+from nanoverl.rewards.rows import decode_ground_truth
+
+__all__ = ["RewardConfig", "RewardInput", "RewardMathFn", "RewardType", "deepscaler_reward_fn"]
+
+
+class RewardMathFn(RewardFn):
+    def __call__(self, input: RewardInput) -> RewardOutput:
+        if input.problem_type != RewardType.MATH:
+            raise InputError(f"RewardMathFn grades problems of type MATH, not {input.problem_type}")
+        config = self.config
+        verdict = _grade(input.problem, input.model_response, input.ground_truth.get("answer"), config.use_math_orm)
+        if verdict.failed:
+            return RewardOutput(config.unk_error_reward, False)
+        if verdict.status == "no_answer":
+            return RewardOutput(config.format_error_reward, False)
+        return RewardOutput(config.correct_reward if verdict.correct else config.incorrect_reward, verdict.correct)
+
+
+def deepscaler_reward_fn(
+    data_source: str, solution_str: str, ground_truth: Any, enable_llm: bool = False, extra_info: Any = None
+) -> bool:
+    """Whether the answer is right. A bad gold gives False, as callers expect; a broken grader raises."""
+    verdict = _grade("", solution_str, decode_ground_truth(ground_truth)[0], enable_llm)
+    if verdict.status == "error":
+        raise RunError(verdict.detail)
+    return verdict.correct
+
+
+def _grade(problem: str, response: str, gold: Any, use_judge: bool) -> Verdict:
+    rollout = Rollout(prompt=with_open_reasoning(problem or ""), response=response, gold=gold)
+    verdict = grade(rollout, require_box=True)
+    if use_judge and verdict and verdict.status == "wrong":
+        if not (url := os.environ.get("NANOVERL_JUDGE_URL")):
+            raise InputError("use_math_orm and enable_llm need a judge: set NANOVERL_JUDGE_URL to its server")
+        verdict = grade(rollout, require_box=True, judge_url=url, judge_model=os.environ.get("NANOVERL_JUDGE_MODEL"))
+    return verdict or Verdict("bad_gold")

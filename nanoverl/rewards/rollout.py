@@ -1,0 +1,67 @@
+"""What a rubric reads, and what it returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nanoverl.errors import InputError
+
+THINK = "<think>"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rollout:
+    """One response to one problem. `prompt` is the text that the model saw, chat template included."""
+
+    response: str
+    prompt: str = ""
+    gold: Any = None
+    tests: Any = None
+    data_source: str = ""
+    tokens: int | None = None
+    truncated: bool = False
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in ("response", "prompt"):
+            if not isinstance(value := getattr(self, name), str):
+                raise InputError(f"a rollout's {name} must be text, not {type(value).__name__}")
+
+    @property
+    def prefill(self) -> str:
+        """The `<think>` with which the chat template opened the response, or nothing."""
+        prompt = self.prompt.rstrip()
+        return self.prompt[len(prompt) - len(THINK) :] if prompt.endswith(THINK) else ""
+
+
+def with_open_reasoning(prompt: str) -> str:
+    """The prompt as a reasoning model's template ends it, for callers that never see the template."""
+    return prompt if prompt.rstrip().endswith(THINK) else f"{prompt}{THINK}\n"
+
+
+@dataclass(frozen=True)
+class Score:
+    """A rollout's reward.
+
+    `terms` are unweighted, and None where a term did not apply. `status` is the grader's, `error` if a term failed,
+    or `ungraded` if no term asked for a verdict. `total` is None for `error` and `bad_gold`: `failures` says why.
+    """
+
+    total: float | None
+    terms: dict[str, float | None]
+    status: str
+    answer: str | None = None
+    failures: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def correct(self) -> bool:
+        return self.status == "correct"
+
+    @property
+    def graded(self) -> bool:
+        """Whether this rollout counts towards accuracy."""
+        return self.total is not None and self.status != "ungraded"
+
+    @property
+    def cause(self) -> str:
+        return "; ".join(f"{name}: {reason}" for name, reason in self.failures.items())

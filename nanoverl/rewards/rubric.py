@@ -1,0 +1,142 @@
+"""A weighted sum of reward terms. Training, evaluation, rescoring and the pre-flight check all score through it."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from typing import Any, cast
+
+from nanoverl.errors import InputError
+from nanoverl.grading.verdict import Status, Verdict
+from nanoverl.grading.workers import WorkerError, WorkerTimeout
+from nanoverl.rewards.grader import grade
+from nanoverl.rewards.rollout import Rollout, Score
+from nanoverl.rewards.rows import rollouts_from_trl
+from nanoverl.rewards.spec import Term, build_term
+
+THREADS = 32  # they mostly wait: on worker processes, or on a judge
+NO_TERM_APPLIES = "no term applies to this row"
+_LARGEST_VALUE = 1e18  # rewards are squared in float32
+
+
+class Rubric:
+    """`Rubric({"accuracy": 1.0, "short": {"fn": "my_rewards.py:brevity", "weight": 0.1, "limit": 2048}})`
+
+    Scoring is safe in any thread and never raises: a failure is a `Score` whose total is None.
+    """
+
+    def __init__(self, terms: Mapping[str, Any]):
+        if not isinstance(terms, Mapping) or all(entry is None for entry in terms.values()):
+            raise InputError("a rubric needs a mapping with at least one term, such as {accuracy: 1.0}")
+        self.__name__ = "rubric"  # TRL logs a reward under its function's name
+        self._spec = dict(terms)
+        self.terms = tuple(build_term(name, entry) for name, entry in terms.items() if entry is not None)
+        self._grader_options: dict[str, Any] = {}
+        for term in self.terms:
+            for key, value in term.grader_options.items():
+                if self._grader_options.setdefault(key, value) != value:
+                    raise InputError(f"the terms share one verdict, so they can't differ in {key}")
+
+    def __repr__(self) -> str:
+        return f"Rubric({self._spec!r})"
+
+    def __reduce__(self) -> tuple:
+        return Rubric, (self._spec,)
+
+    @property
+    def grades(self) -> bool:
+        """Whether any term asks if the answer is right."""
+        return any(term.takes_verdict for term in self.terms)
+
+    def score(self, rollout: Rollout) -> Score:
+        """Score one rollout. Terms that compare a prompt's samples stay None."""
+        values: dict[str, float | None] = dict.fromkeys(term.name for term in self.terms)
+        verdict = self._grade(rollout)
+        if verdict and verdict.failed:
+            asker = next(term.name for term in self.terms if term.takes_verdict)
+            return Score(None, values, verdict.status, verdict.answer, {asker: verdict.detail or verdict.status})
+        failures = {}
+        for term in self.terms:
+            if not term.on_group:
+                try:
+                    values[term.name] = _checked(_call(term, rollout, verdict))
+                except Exception as error:
+                    failures[term.name] = _describe(term, error)
+        return self._combine(values, verdict, failures, complete=not any(term.on_group for term in self.terms))
+
+    def score_group(self, rollouts: Sequence[Rollout]) -> list[Score]:
+        """Score the samples of one prompt, with the terms that compare them."""
+        return self.score_groups([rollouts])[0]
+
+    def score_groups(self, groups: Sequence[Sequence[Rollout]]) -> list[list[Score]]:
+        """Score many groups at once, so that a slow answer delays no other."""
+        with ThreadPoolExecutor(THREADS) as threads:
+            pending = [threads.map(self.score, group) for group in groups]
+            return [self.add_group_terms(group, list(scores)) for group, scores in zip(groups, pending, strict=True)]
+
+    def add_group_terms(self, rollouts: Sequence[Rollout], scores: Sequence[Score]) -> list[Score]:
+        """Complete the scores of one prompt's samples. Failed rollouts are left out of the comparison."""
+        result = list(scores)
+        live = [index for index, score in enumerate(scores) if score.total is not None]
+        group_terms = [term for term in self.terms if term.on_group]
+        if not live or not group_terms:
+            return result
+        verdicts = [_verdict_of(scores[index]) for index in live]
+        values = [dict(scores[index].terms) for index in live]
+        failures = {}
+        for term in group_terms:
+            try:
+                returned = list(_call(term, [rollouts[index] for index in live], verdicts))
+                if len(returned) != len(live):
+                    raise ValueError(f"it returned {len(returned)} values for {len(live)} rollouts")
+                for row, value in zip(values, returned, strict=True):
+                    row[term.name] = _checked(value)
+            except Exception as error:
+                failures[term.name] = _describe(term, error)
+        for index, row, verdict in zip(live, values, verdicts, strict=True):
+            result[index] = self._combine(row, verdict, failures, complete=True)
+        return result
+
+    def __call__(self, prompts: Sequence[Any], completions: Sequence[Any], **columns: Any) -> list[float | None]:
+        """Serve as one of TRL's `reward_funcs`. Neighbours with the same prompt form a group."""
+        rollouts = rollouts_from_trl(prompts, completions, columns)
+        groups = [list(group) for _, group in groupby(rollouts, key=lambda rollout: rollout.prompt)]
+        return [score.total for group in self.score_groups(groups) for score in group]
+
+    def _grade(self, rollout: Rollout) -> Verdict | None:
+        try:
+            return grade(rollout, **self._grader_options) if self.grades else None
+        except Exception as error:
+            return Verdict("error", detail=f"{type(error).__name__}: {error}")
+
+    def _combine(
+        self, values: dict[str, float | None], verdict: Verdict | None, failures: dict[str, str], *, complete: bool
+    ) -> Score:
+        answer = verdict.answer if verdict else None
+        if complete and not failures and all(value is None for value in values.values()):
+            failures = {"rubric": NO_TERM_APPLIES}
+        if failures:
+            return Score(None, values, "error", answer, failures)
+        total = sum(term.weight * (values[term.name] or 0.0) for term in self.terms)
+        return Score(total, values, verdict.status if verdict else "ungraded", answer)
+
+
+def _verdict_of(score: Score) -> Verdict | None:
+    return Verdict(cast(Status, score.status), score.answer) if score.graded else None
+
+
+def _call(term: Term, subject: Any, verdict: Any) -> Any:
+    return term.call((subject, verdict) if term.takes_verdict else (subject,), term.options)
+
+
+def _checked(value: Any) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, str) or not hasattr(value, "__float__") or not abs(float(value)) < _LARGEST_VALUE:
+        raise ValueError(f"it returned {value!r:.80}, not a finite number or None")
+    return float(value)
+
+
+def _describe(term: Term, error: Exception) -> str:
+    if isinstance(error, WorkerTimeout):
+        return f"it did not return within its deadline of {term.deadline:g} s"
+    return str(error) if isinstance(error, WorkerError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,114 @@
+"""Turn one entry of a rubric's mapping into a term, refusing every mistake that can be seen without a rollout."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nanoverl.errors import InputError, did_you_mean
+from nanoverl.rewards import tags, terms, user_code
+from nanoverl.rewards.grader import grade
+
+BUILT_IN: dict[str, Callable] = {
+    "accuracy": terms.accuracy,
+    "finished": terms.finished,
+    "format": tags.strict_format,
+    "soft_format": tags.soft_format,
+    "tag_count": tags.tag_count,
+    "reasoning_steps": terms.reasoning_steps,
+    "cosine": terms.cosine,
+    "length": terms.length,
+    "repetition_penalty": terms.repetition_penalty,
+    "soft_overlong_punishment": terms.soft_overlong_punishment,
+}
+DEADLINE_SECONDS = 30.0
+_RESERVED_NAMES = ("total", "reward", "acc", "nanoverl")
+_GRADER_OPTIONS = dict(list(inspect.signature(grade).parameters.items())[1:])
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    weight: float
+    function: Callable
+    call: Callable[[tuple, dict[str, Any]], Any]
+    options: dict[str, Any]
+    grader_options: dict[str, Any]
+    deadline: float
+    on_group: bool
+    takes_verdict: bool
+
+
+def as_options(entry: Any) -> dict[str, Any]:
+    """Write out an entry's short forms: a bare weight, or a bare function."""
+    if isinstance(entry, Mapping):
+        return dict(entry)
+    return {"fn": entry} if callable(entry) or (isinstance(entry, str) and ":" in entry) else {"weight": entry}
+
+
+def build_term(name: str, entry: Any) -> Term:
+    try:
+        return _build(name, as_options(entry))
+    except InputError as error:
+        raise InputError(f"reward term {name!r}: {error}") from None
+
+
+def _build(name: str, options: dict[str, Any]) -> Term:
+    weight, deadline = options.pop("weight", 1.0), options.pop("deadline", DEADLINE_SECONDS)
+    if name in _RESERVED_NAMES:
+        raise InputError("the metrics already use that name: choose another")
+    if not _is_number(weight):
+        raise InputError(f"its weight must be a finite number, not {weight!r}")
+    if not _is_number(deadline) or deadline <= 0:
+        raise InputError(f"its deadline must be a number of seconds above 0, not {deadline!r}")
+    function, call = _find(options.pop("fn", name), deadline)
+
+    parameters = list(inspect.signature(function).parameters.values())
+    if not parameters:
+        raise InputError("its function must take a rollout")
+    on_group = parameters[0].name == "rollouts"
+    takes_verdict = len(parameters) > 1 and parameters[1].name == ("verdicts" if on_group else "verdict")
+    rest = parameters[1 + takes_verdict :]
+    own = {each.name: each for each in rest if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
+    shared = {key: each for key, each in _GRADER_OPTIONS.items() if takes_verdict and key not in own}
+    _check_options(options, own | shared, open_ended=any(each.kind == each.VAR_KEYWORD for each in rest))
+    grader_options = {key: options.pop(key) for key in shared if key in options}
+    return Term(name, float(weight), function, call, options, grader_options, deadline, on_group, takes_verdict)
+
+
+def _find(fn: Any, deadline: float) -> tuple[Callable, Callable]:
+    if isinstance(fn, str) and fn in BUILT_IN:
+        return BUILT_IN[fn], functools.partial(user_code.call, BUILT_IN[fn])
+    if isinstance(fn, str) and (":" in fn or fn.endswith(".py")):
+        function = user_code.load_function(fn)
+        in_script = fn.startswith("__main__:")
+        return function, user_code.in_thread(function, deadline) if in_script else user_code.in_workers(fn, deadline)
+    if callable(fn):
+        return fn, user_code.in_thread(fn, deadline)
+    raise InputError(
+        f"there is no built-in term {fn!r}.{did_you_mean(str(fn), BUILT_IN)} The built-in terms are "
+        f"{', '.join(BUILT_IN)}. For one of your own, give it fn: file.py:function"
+    )
+
+
+def _check_options(options: dict[str, Any], known: dict[str, inspect.Parameter], *, open_ended: bool) -> None:
+    for key, value in options.items():
+        if key not in known:
+            if not open_ended:
+                names = ["weight", *known]
+                raise InputError(f"it has no option {key!r}.{did_you_mean(key, names)} It takes: {', '.join(names)}")
+        elif isinstance(known[key].default, bool) and not isinstance(value, bool):
+            raise InputError(f"its option {key} must be true or false, not {value!r}")
+        elif _is_number(known[key].default) and isinstance(value, str):
+            raise InputError(f"its option {key} must be a number, not {value!r}")
+    if needed := [key for key, each in known.items() if each.default is each.empty and key not in options]:
+        raise InputError(
+            f"its function needs {', '.join(needed)}. A term takes a rollout, and other arguments as options; "
+            "a function in verl's style goes in reward.custom_reward_function"
+        )
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
