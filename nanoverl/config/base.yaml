@@ -1,0 +1,29 @@
+# What every recipe starts from: verl's own defaults, these few changes, and the nanoverl block.
+defaults:
+  - ppo_trainer
+  - _self_
+
+nanoverl:
+  rewards: {}              # the argument of Rubric
+  stop: []                 # stop strings
+  mask_truncated: false    # leave responses that hit the length limit out of the loss
+  max_failed_share: 0.5    # stop when more of a step's rollouts than this get no reward
+  max_sampler_kl: 0.5      # stop when sampler and trainer disagree by more, in nats a token; null: never
+  model_revision: null     # a hub branch, tag or commit of actor_rollout_ref.model.path
+  allow_overlap: false     # let validation problems also be in the training data
+  saved_rollout_characters: 500000  # of prompts and responses a step, in rollouts/
+  presets:                 # how presets in data.*_files are prepared; null: their own wording, "": none
+    instruction: null
+    system_prompt: null
+
+actor_rollout_ref:
+  rollout:
+    name: vllm
+
+critic:
+  model:
+    path: ${actor_rollout_ref.model.path}
+
+trainer:
+  project_name: nanoverl
+  logger: [console]

@@ -1,0 +1,112 @@
+"""The one composition behind `nanoverl train`, `nanoverl check` and `main_ppo.py`."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from nanoverl.config.device import choose_device
+from nanoverl.config.keys import check_setting
+from nanoverl.config.old_keys import inert_settings, translate
+from nanoverl.config.recipe import RECIPES, Layer, find_recipe, override_layer, recipe_layers
+from nanoverl.config.rewards import REWARDS, put_reward, wire_rewards
+from nanoverl.config.tree import ABSENT, ACTOR, REF, ROLLOUT, Tree, get, put
+from nanoverl.config.verl_source import verl_folder
+from nanoverl.errors import InputError
+
+
+@dataclass(frozen=True)
+class Composed:
+    config: DictConfig
+    notices: list[str]  # what was translated, derived or has no effect
+
+
+def compose(recipe: str, overrides: Sequence[str] = ()) -> Composed:
+    """verl's defaults, then the `nanoverl:` block, the recipe and the overrides. Every bad key is reported at once."""
+    path = find_recipe(str(recipe))
+    layers = [*recipe_layers(path), override_layer(overrides)]
+    defaults = _defaults([choice for layer in layers for choice in layer.groups], name=path.stem)
+    tree = copy.deepcopy(defaults)
+    notices: list[str] = []
+    given: set[str] = set()  # the user's own keys, as against a shipped recipe's
+    problems = [problem for layer in layers for problem in _apply(layer, tree, defaults, given, notices)]
+    if problems:
+        raise InputError("\nerror: ".join(problems))
+
+    notices += inert_settings(tree, given)
+    _tidy(tree)
+    wire_rewards(tree, given, notices)
+    choose_device(tree, given, notices)
+    try:
+        config = OmegaConf.create(tree)
+        OmegaConf.to_container(config, resolve=True)
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+    OmegaConf.set_struct(config, True)
+    return Composed(config, list(dict.fromkeys(notices)))
+
+
+def _defaults(groups: list[str], name: str) -> Tree:
+    # The search path can't be in base.yaml: as pkg://verl it would import torch, and as a file it varies.
+    search_path = f"hydra.searchpath=['file://{verl_folder()}/trainer/config']"
+    try:
+        with hydra.initialize_config_dir(str(RECIPES.parent), version_base=None):
+            tree = cast(Tree, OmegaConf.to_container(hydra.compose("base", [search_path, *groups])))
+    except HydraException as error:
+        raise InputError(f"{' '.join(groups)}: {' '.join(str(error).split('Config search path')[0].split())}") from None
+    tree["trainer"].update(experiment_name=name, default_local_dir=f"runs/{name}")
+    for role in (ACTOR, "critic"):
+        if get(tree, f"{role}.strategy") == "fsdp":  # FSDP1 can't run on CPU, and every device takes the same path
+            put(tree, f"{role}.strategy", "fsdp2")
+    return tree
+
+
+def _apply(layer: Layer, tree: Tree, defaults: Tree, given: set[str], notices: list[str]) -> list[str]:
+    """Merge a layer into the tree, and return its mistakes."""
+    where = f"in {layer.file}: " if layer.file else ""
+    # A whole config, such as a run's config.yaml, repeats every default. Those say nothing, so they get no notice.
+    settings = [each for each in layer.settings if not (layer.file and _repeats(each.key, each.value, tree, defaults))]
+    settings, problems = translate(settings, tree, notices)
+    for setting in settings:
+        try:
+            if f"{setting.key}.".startswith(f"{REWARDS}."):
+                put_reward(tree, setting.key, setting.value, layer.file.parent if layer.file else Path())
+                continue
+            if get(tree, setting.key, ABSENT) is ABSENT or get(defaults, setting.key, ABSENT) is not ABSENT:
+                notices += filter(None, [check_setting(defaults, setting)])
+            put(tree, setting.key, setting.value)
+            if not layer.file or layer.file.parent != RECIPES.resolve():
+                given.add(setting.key)
+        except InputError as error:
+            problems.append(str(error))
+    return [where + problem for problem in problems]
+
+
+def _repeats(key: str, value: Any, tree: Tree, defaults: Tree) -> bool:
+    return value == get(tree, key, ABSENT) == get(defaults, key, ABSENT) and key != "reward.reward_manager.name"
+
+
+def _tidy(tree: Tree) -> None:
+    """Accept short forms, and fill in the batch sizes that verl demands but has no default for."""
+    stop = get(tree, "nanoverl.stop")
+    stop = [] if stop is None else [stop] if isinstance(stop, str) else stop
+    if not isinstance(stop, list) or not all(isinstance(each, str) and each for each in stop):
+        raise InputError(f"nanoverl.stop must be a list of strings, none of them empty, not {stop!r}")
+    put(tree, "nanoverl.stop", stop)
+    if isinstance(logger := get(tree, "trainer.logger"), str | None):
+        put(tree, "trainer.logger", [logger] if logger else [])
+
+    micro_batch = get(tree, f"{ACTOR}.ppo_micro_batch_size_per_gpu")
+    if micro_batch is None:
+        put(tree, f"{ACTOR}.use_dynamic_bsz", True)
+    for section in (REF, ROLLOUT):
+        if get(tree, f"{section}.log_prob_micro_batch_size_per_gpu") is None:
+            put(tree, f"{section}.log_prob_micro_batch_size_per_gpu", micro_batch)
+    if micro_batch and not isinstance(get(tree, "critic.ppo_micro_batch_size_per_gpu"), int):
+        put(tree, "critic.ppo_micro_batch_size_per_gpu", micro_batch)

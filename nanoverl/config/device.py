@@ -1,0 +1,102 @@
+"""The CPU form of a config: the only keys on which a run without GPUs differs from one with them."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from nanoverl.config.tree import ABSENT, ACTOR, MODEL, REF, ROLLOUT, Tree, get, put
+from nanoverl.errors import InputError
+
+CPU_ROLLOUT = "transformers"
+MAX_CPU_RANKS = 2
+CPU_BATCH_TOKENS = 2048  # a micro-batch's logits take 4 bytes for each token and vocabulary entry, several times over
+_ENGINES = (f"{ACTOR}.fsdp_config", f"{REF}.fsdp_config", "critic.fsdp")
+_MODELS = (MODEL, "critic.model")
+
+
+def count_gpus() -> int:
+    import torch
+
+    return torch.accelerator.device_count() if torch.accelerator.is_available() else 0
+
+
+def cpu_has_bf16() -> bool:
+    """Without these instructions bf16 is emulated, and far slower than fp32."""
+    cpuinfo = Path("/proc/cpuinfo")
+    return cpuinfo.exists() and not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(cpuinfo.read_text().split())
+
+
+def cluster_address(configured: str | None) -> str | None:
+    """The running Ray cluster to join, or None to start one for this run."""
+    address = configured or os.environ.get("RAY_ADDRESS")
+    return None if address in (None, "", "local") else address
+
+
+def choose_device(tree: Tree, given: set[str], notices: list[str]) -> None:
+    """`auto` marks a recipe that is small enough for a CPU: it takes a GPU only where one is ready."""
+    if get(tree, "trainer.device") == "auto":
+        put(tree, "trainer.device", "cuda" if find_spec("vllm") and count_gpus() else "cpu")
+    if get(tree, "trainer.device") != "cpu":
+        if get(tree, f"{ROLLOUT}.name") == CPU_ROLLOUT:
+            raise InputError(f"{ROLLOUT}.name={CPU_ROLLOUT} is the CPU sampler: set trainer.device=cpu instead")
+        return
+    if get(tree, f"{ACTOR}.strategy") not in ("fsdp", "fsdp2"):
+        raise InputError(f"{ACTOR}.strategy={get(tree, f'{ACTOR}.strategy')} needs GPUs. On CPU only fsdp2 runs")
+    for key in ("reward.reward_model.enable", "distillation.enabled"):
+        if get(tree, key):
+            raise InputError(f"{key}=true starts an inference server, which needs GPUs")
+    if get(tree, "trainer.v1.trainer_mode") != "sync":
+        raise InputError("on CPU, trainer.v1.trainer_mode must be sync")
+    for key, value in _required(tree).items():
+        if key in given and get(tree, key) != value:
+            notices.append(f"on CPU, {key} is {value} instead of {get(tree, key)}")
+        put(tree, key, value)
+    for key, value in _preferred(tree).items():
+        if key not in given and get(tree, key, ABSENT) is not ABSENT:
+            put(tree, key, value)
+
+
+def _required(tree: Tree) -> dict[str, Any]:
+    ranks = get(tree, "trainer.n_gpus_per_node")
+    bf16 = cpu_has_bf16() and get(tree, f"{ROLLOUT}.dtype") in ("bfloat16", "bf16")
+    keys: dict[str, Any] = {
+        "trainer.n_gpus_per_node": 1 if isinstance(ranks, int) and ranks > MAX_CPU_RANKS else ranks,
+        f"{ROLLOUT}.name": CPU_ROLLOUT,
+        f"{ROLLOUT}.dtype": "bfloat16" if bf16 else "float32",
+        f"{ROLLOUT}.tensor_model_parallel_size": 1,
+        f"{ROLLOUT}.data_parallel_size": 1,
+        f"{ACTOR}.strategy": "fsdp2",
+        "critic.strategy": "fsdp2",
+        f"{ACTOR}.ulysses_sequence_parallel_size": 1,
+        "critic.ulysses_sequence_parallel_size": 1,
+    }
+    if not cluster_address(get(tree, "ray_kwargs.ray_init.address")):
+        keys["trainer.nnodes"] = 1
+    if get(tree, f"{MODEL}.lora_rank") or get(tree, f"{MODEL}.lora_adapter_path"):
+        keys[f"{MODEL}.lora.merge"] = True  # the sampler takes whole weights
+    for engine in _ENGINES:
+        off = ("use_torch_compile", "param_offload", "optimizer_offload", "offload_policy")
+        keys |= {f"{engine}.{name}": False for name in off} | {f"{engine}.ulysses_sequence_parallel_size": 1}
+        if not bf16:
+            keys[f"{engine}.mixed_precision.param_dtype"] = "fp32"
+    for model in _MODELS:
+        keys |= {f"{model}.{name}": False for name in ("use_liger", "use_fused_kernels", "enable_activation_offload")}
+        if get(tree, f"{model}.override_config.attn_implementation") != "eager":
+            keys[f"{model}.override_config.attn_implementation"] = "sdpa"
+    return keys
+
+
+def _preferred(tree: Tree) -> dict[str, Any]:
+    """Each Ray actor costs seconds to start and 0.4 GiB, and verl starts eight of each kind."""
+    keys = {
+        f"{ROLLOUT}.agent.num_workers": 1,
+        "reward.num_workers": 1,
+        "transfer_queue.backend.SimpleStorage.num_data_storage_units": 1,
+        "data.dataloader_num_workers": 0,
+    }
+    lengths = [get(tree, f"data.max_{part}_length") for part in ("prompt", "response")]
+    for key in (f"{ACTOR}.ppo_max_token_len_per_gpu", "critic.ppo_max_token_len_per_gpu"):
+        if all(isinstance(number, int) for number in (*lengths, get(tree, key))):
+            keys[key] = min(get(tree, key), max(sum(lengths), CPU_BATCH_TOKENS))
+    return keys

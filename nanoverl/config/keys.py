@@ -1,0 +1,65 @@
+"""Refuse a setting whose key is mistyped or whose value is of the wrong kind. Hydra accepts both."""
+
+import difflib
+from typing import Any
+
+from nanoverl.config.recipe import Setting
+from nanoverl.config.tree import ABSENT, Tree, get, leaves
+from nanoverl.config.verl_source import dataclass_fields
+from nanoverl.errors import InputError
+
+_FREE_FORM = ("ray_init", "runtime_env", "env_vars", "custom_reward_function", "wrap_policy", "teacher_models", "lora")
+_CLOSE = 0.85  # the similarity above which a new key is taken for a typo
+_NOT_OFFERED = ("reward_model.", "custom_reward_function.", "sandbox_fusion.")  # verl keeps these but ignores them
+
+
+def check_setting(defaults: Tree, setting: Setting) -> str | None:
+    """Raise if the setting is a mistake. Return a notice if it adds a key that only the user's own code can read."""
+    key = setting.key
+    if (default := get(defaults, key, ABSENT)) is not ABSENT:
+        _check_kind(key, default, setting.value)
+        return None
+    parent, name = key.rpartition(".")[::2]
+    while (section := get(defaults, parent, ABSENT)) is ABSENT:
+        parent, name = parent.rpartition(".")[::2]
+    if section is not None and not isinstance(section, dict):
+        raise InputError(f"{parent} holds one value, so there is no {key}")
+    ours = key.startswith("nanoverl.")
+    if not ours and (not section or parent.rpartition(".")[2] in _FREE_FORM):
+        return None
+    fields = dataclass_fields(section["_target_"]) if section and "_target_" in section else None
+    if name in (fields or ()) or (setting.prefix == "++" and not ours):
+        return None
+
+    known = [each for each, _ in leaves("", defaults) if not each.startswith(_NOT_OFFERED) and "_target_" not in each]
+    known += [f"{parent}.{each}" for each in fields or ()]
+    sibling = difflib.get_close_matches(name, [*(section or ()), *(fields or ())], n=1, cutoff=_CLOSE)
+    nearest = _nearest(key, known)
+    misplaced = nearest is not None and nearest.endswith(f".{key.rpartition('.')[2]}") and bool(parent or "." in key)
+    if setting.prefix == "+" and not (ours or fields or sibling or misplaced):
+        return f"{key} is not one of verl's keys, so it has an effect only if your own code reads it"
+    hint = f" Did you mean {nearest}?" if nearest else ""
+    remedy = "" if ours or fields else f" If your own code reads it, add it with ++{key}=..."
+    raise InputError(f"there is no key {key}.{hint}{remedy}")
+
+
+def _nearest(key: str, known: list[str]) -> str | None:
+    """Weigh the last part as much as the whole, so that a key in the wrong section finds its place."""
+
+    def likeness(other: str) -> float:
+        pairs = ((key, other), (key.rpartition(".")[2], other.rpartition(".")[2]))
+        return sum(difflib.SequenceMatcher(None, *pair).ratio() for pair in pairs) / 2 + other.endswith(f".{key}")
+
+    best = max(known, key=likeness)
+    return best if likeness(best) > 0.6 else None
+
+
+def _check_kind(key: str, default: Any, value: Any) -> None:
+    if value is ABSENT or (isinstance(value, str) and "${" in value):
+        return
+    if isinstance(default, dict) and default and not isinstance(value, dict):
+        raise InputError(f"{key} is a section, not one value. Set one of its keys: {', '.join(list(default)[:12])}")
+    if isinstance(default, bool) and value not in (True, False, None):
+        raise InputError(f"{key} must be true or false, not {value!r}")
+    if isinstance(default, int | float) and not isinstance(value, int | float | None):
+        raise InputError(f"{key} must be a number, not {value!r}")

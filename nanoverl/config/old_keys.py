@@ -1,0 +1,148 @@
+"""Keys of verl 0.2-era scripts that have moved, or that verl 0.9.1 accepts and ignores.
+
+Each is translated with a notice or refused with its replacement, so that none is silently without effect.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from nanoverl.config.recipe import Setting
+from nanoverl.config.tree import ABSENT, ACTOR, MODEL, REF, ROLLOUT, Tree, get
+
+# A key stands for all keys under it too. The first match counts, and the tables are searched in this order.
+_DROPPED = {
+    **dict.fromkeys(
+        (f"{section}.grad_offload" for section in (f"{ACTOR}.fsdp_config", "critic.model.fsdp_config", "critic.fsdp")),
+        "it is gone; param_offload and optimizer_offload remain",
+    ),
+    f"{REF}.fsdp_config.param_offload": "the reference model always waits on the CPU",
+    "data.return_raw_input_ids": "prompts are always tokenized at rollout",
+    "data.return_raw_chat": "the messages are always passed on",
+}
+_REWARD_SERVER = "a reward model is a server now: size it with reward.reward_model.rollout.*"
+_REFUSED = {
+    **dict.fromkeys(
+        (
+            f"reward_model.{name}"
+            for name in (
+                *("strategy", "micro_batch_size", "micro_batch_size_per_gpu", "max_length", "use_dynamic_bsz"),
+                *("ulysses_sequence_parallel_size", "forward_max_token_len_per_gpu"),
+                *("model.input_tokenizer", "model.use_remove_padding", "model.fsdp_config", "model.trust_remote_code"),
+            )
+        ),
+        _REWARD_SERVER,
+    ),
+    "reward_model.model.external_lib": f"it has no replacement, as {_REWARD_SERVER}",
+}
+_MOVED = {
+    "trainer.val_generations_to_log_to_wandb": ["trainer.log_val_generations"],
+    "critic.model.fsdp_config": ["critic.fsdp"],
+    "reward_model.model.path": ["reward.reward_model.model_path"],
+    "reward_model.reward_manager": ["reward.reward_manager.name"],
+    "reward_model.reward_loop_source": ["reward.reward_manager.source"],
+    "reward_model.reward_loop_module_path": ["reward.reward_manager.module.path"],
+    "reward_model.reward_loop_class_name": ["reward.reward_manager.name"],
+    "reward_model.num_workers": ["reward.num_workers"],
+    "reward_model.reward_kwargs": ["reward.reward_kwargs"],
+    "reward_model.sandbox_fusion": ["reward.sandbox_fusion"],
+    "reward_model": ["reward.reward_model"],
+    "custom_reward_function": ["reward.custom_reward_function"],
+    "sandbox_fusion": ["reward.sandbox_fusion"],
+    f"{ACTOR}.grad_clip": [f"{ACTOR}.optim.clip_grad"],
+    "critic.grad_clip": ["critic.optim.clip_grad"],
+    f"{ACTOR}.clip_ratio": [f"{ACTOR}.clip_ratio_low", f"{ACTOR}.clip_ratio_high"],
+    "data.tokenizer": [f"{MODEL}.tokenizer_path"],
+    f"{ACTOR}.optim.warmup_style": [f"{ACTOR}.optim.lr_scheduler_type"],
+    "critic.optim.warmup_style": ["critic.optim.lr_scheduler_type"],
+    f"{ROLLOUT}.n_val": [f"{ROLLOUT}.val_kwargs.n"],  # these two are from DeepScaleR's fork
+    f"{ROLLOUT}.val_temperature": [f"{ROLLOUT}.val_kwargs.temperature"],
+}
+_FOR_ALL_GPUS = (
+    f"{ACTOR}.ppo_micro_batch_size",
+    "critic.ppo_micro_batch_size",
+    f"{REF}.log_prob_micro_batch_size",
+    f"{ROLLOUT}.log_prob_micro_batch_size",
+)
+
+
+def translate(settings: list[Setting], tree: Tree, notices: list[str]) -> tuple[list[Setting], list[str]]:
+    """Today's form of one layer's settings, and the refusals. An old key gives way to its replacement, if given."""
+    given = {setting.key: setting.value for setting in settings}
+    nodes, per_node = (given.get(key, get(tree, key)) for key in ("trainer.nnodes", "trainer.n_gpus_per_node"))
+    gpus = nodes * per_node if isinstance(nodes, int) and isinstance(per_node, int) else 1
+    result, refusals = [], []
+    for setting in settings:
+        if setting.value is None or setting.value is ABSENT:  # an unset old key asks for nothing
+            if get(tree, setting.key, ABSENT) is not ABSENT or not _match(setting.key, _DROPPED | _REFUSED | _MOVED):
+                result.append(setting)
+        elif old := _match(setting.key, _DROPPED):
+            notices.append(f"{setting.key} is left out: {_DROPPED[old]}")
+        elif refusal := _refusal(setting.key, setting.value):
+            refusals.append(refusal)
+        elif (changes := _changes(setting.key, setting.value, max(gpus, 1))) is None:
+            result.append(setting)
+        else:
+            kept = {key: value for key, value in changes.items() if key == setting.key or key not in given}
+            result += [replace(setting, key=key, value=value) for key, value in kept.items()]
+            became = " and ".join(f"{key}={'null' if value is None else value}" for key, value in kept.items())
+            outcome = f"becomes {became}" if kept else f"gives way to {' and '.join(changes)}"
+            notices.append(f"{setting.key}={setting.value} {outcome}")
+    return result, refusals
+
+
+def _match(key: str, table: dict[str, Any]) -> str | None:
+    return next((old for old in table if key == old or key.startswith(f"{old}.")), None)
+
+
+def _refusal(key: str, value: Any) -> str | None:
+    if old := _match(key, _REFUSED):
+        return f"{key} is gone: {_REFUSED[old]}"
+    if key in ("reward_model.reward_manager", "reward.reward_manager.name") and value in ("prime", "batch"):
+        return (
+            f"{key}={value} is gone. Use nanoverl.rewards, whose terms run in parallel, or set "
+            "reward.reward_manager.name to naive, dapo, gdpo, remote or rate_limited"
+        )
+    if key == f"{ACTOR}.freeze_vision_tower" and value:
+        return f"verl ignores {key}. Train with LoRA and {MODEL}.exclude_modules instead"
+    return None
+
+
+def _changes(key: str, value: Any, gpus: int) -> dict[str, Any] | None:
+    """The settings that stand for this one now, or None if it needs no change."""
+    if old := _match(key, _MOVED):
+        return {new + key.removeprefix(old): value for new in _MOVED[old]}
+    if key in _FOR_ALL_GPUS and isinstance(value, int):
+        return {f"{key}_per_gpu": max(value // gpus, 1)}
+    if key == f"{ROLLOUT}.do_sample" and not value:
+        return {f"{ROLLOUT}.temperature": 0}
+    if key == "trainer.remove_previous_ckpt_in_save":
+        return {f"trainer.max_{role}_ckpt_to_keep": 1 if value else None for role in ("actor", "critic")}
+    if key == "trainer.resume_from_path" and value is False:
+        return {key: None}
+    if key == f"{ROLLOUT}.load_format" and str(value).startswith("dummy_"):
+        return {key: "dummy"}
+    return None
+
+
+def inert_settings(tree: Tree, given: set[str]) -> list[str]:
+    """A notice for each given key that does nothing, or not what it once did, beside the rest of this config."""
+    dynamic, kl_in_reward = get(tree, f"{ACTOR}.use_dynamic_bsz"), get(tree, "algorithm.use_kl_in_reward")
+    kl_note = f"has no effect unless algorithm.use_kl_in_reward=true; GRPO's KL term is {ACTOR}.kl_loss_coef"
+    greedy = not get(tree, f"{ROLLOUT}.val_kwargs.temperature")
+    cases = {
+        "algorithm.kl_ctrl": (not kl_in_reward, kl_note),
+        "algorithm.kl_penalty": (not kl_in_reward, kl_note),
+        f"{ACTOR}.kl_loss_coef": (
+            not get(tree, f"{ACTOR}.use_kl_loss"),
+            f"has no effect unless {ACTOR}.use_kl_loss=true",
+        ),
+        f"{ACTOR}.ppo_micro_batch_size_per_gpu": (dynamic, f"has no effect while {ACTOR}.use_dynamic_bsz=true"),
+        f"{ROLLOUT}.do_sample": (get(tree, f"{ROLLOUT}.do_sample"), f"has no effect: {ROLLOUT}.temperature decides"),
+        f"{ROLLOUT}.val_kwargs.do_sample": (
+            bool(get(tree, f"{ROLLOUT}.val_kwargs.do_sample")) == greedy,
+            f"has no effect: {ROLLOUT}.val_kwargs.temperature decides, and 0 is greedy",
+        ),
+        "data.val_batch_size": (get(tree, "data.val_batch_size"), "is deprecated: null validates faster, in one batch"),
+        "data.truncation": (get(tree, "data.truncation") != "error", "has no effect: see data.filter_overlong_prompts"),
+    }
+    return [f"{key} {cases[old][1]}" for key in sorted(given) if (old := _match(key, cases)) and cases[old][0]]

@@ -1,0 +1,111 @@
+"""Read recipes and command-line overrides into layers of settings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from nanoverl.config.tree import ABSENT, leaves
+from nanoverl.errors import InputError, did_you_mean
+
+RECIPES = Path(__file__).parent / "recipes"
+_SUFFIXES = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    value: Any
+    prefix: str = ""  # Hydra's: "+" may add a key, and "++" adds it with no questions asked
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One recipe file, or the command line."""
+
+    settings: list[Setting]
+    groups: list[str] = field(default_factory=list)  # choices among Hydra's config groups: model_engine=megatron
+    file: Path | None = None
+
+
+def shipped_recipes() -> list[str]:
+    return sorted(path.stem for path in RECIPES.glob("*.yaml"))
+
+
+def find_recipe(name: str, beside: Path | None = None) -> Path:
+    """A name in a recipe's `defaults` is looked for beside it first. Any other bare name is a shipped one first."""
+    given = (beside.parent if beside else Path()) / Path(name).expanduser()
+    files = [given] if name.endswith(_SUFFIXES) else [Path(f"{given}{suffix}") for suffix in _SUFFIXES]
+    stem = name.removesuffix(".yaml")
+    shipped = [RECIPES / f"{stem}.yaml"] if stem in shipped_recipes() else []
+    for path in files + shipped if beside or name.endswith(_SUFFIXES) else shipped + files:
+        if path.is_file() and path.resolve() != beside:
+            return path.resolve()
+    raise InputError(
+        f"{f'{beside} extends' if beside else 'you asked for'} the recipe {name!r}, which is neither a YAML file nor "
+        f"a shipped recipe.{did_you_mean(stem, shipped_recipes())} Shipped: {', '.join(shipped_recipes())}"
+    )
+
+
+def recipe_layers(path: Path, extended_by: tuple[Path, ...] = ()) -> list[Layer]:
+    """The recipe's own layer and those of the recipes it extends, in the order of its `defaults` list."""
+    if path in extended_by:
+        raise InputError(f"recipes extend each other in a loop: {' -> '.join(map(str, (*extended_by, path)))}")
+    content = _read(path)
+    content.pop("hydra", None)
+    defaults = content.pop("defaults", None) or []
+    defaults = defaults if isinstance(defaults, list) else [defaults]
+    choices = [item for entry in defaults if isinstance(entry, dict) for item in entry.items()]
+    own = Layer(
+        [Setting(key, value, "+") for name, section in content.items() for key, value in leaves(str(name), section)],
+        [f"{group.removeprefix('override ').lstrip('/')}={choice}" for group, choice in choices],
+        path,
+    )
+    layers = []
+    for name in (str(entry) for entry in defaults if not isinstance(entry, dict)):
+        if name == "_self_":
+            layers.append(own)
+        elif name != "base" or path.with_name("base.yaml").is_file():  # ours is always there
+            layers += recipe_layers(find_recipe(name, beside=path), (*extended_by, path))
+    return layers if "_self_" in defaults else [*layers, own]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:  # as bytes, so that YAML reads a byte order mark
+            content = OmegaConf.to_container(OmegaConf.load(file))
+    except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
+        raise InputError(f"the recipe {path} can't be read as YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"the recipe {path} must be a mapping of keys to values")
+    return {str(key): value for key, value in content.items()}
+
+
+def override_layer(overrides: Sequence[str]) -> Layer:
+    layer = Layer([])
+    parser = OverridesParser.create()
+    for text in overrides:
+        try:
+            (override,) = parser.parse_overrides([text])
+        except HydraException:
+            override = None
+        if override is None or override.is_sweep_override():
+            raise InputError(
+                f"can't read the override {text!r}. Write key=value, and give a value with spaces, commas or other "
+                "signs its own quotes inside the shell's: \"nanoverl.stop=['</answer>']\""
+            )
+        key = override.key_or_group
+        if override.package or key == "model_engine":
+            layer.groups.append(text)
+        elif override.is_delete():
+            layer.settings.append(Setting(key, ABSENT))
+        else:
+            prefix = "++" if override.is_force_add() else "+" if override.is_add() else ""
+            layer.settings.extend(Setting(name, value, prefix) for name, value in leaves(key, override.value()))
+    return layer

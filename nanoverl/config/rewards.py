@@ -1,0 +1,112 @@
+"""The `nanoverl.rewards` block: how its settings merge, and how it is wired into verl."""
+
+from pathlib import Path
+from typing import Any, cast
+
+from omegaconf import DictConfig, OmegaConf
+
+from nanoverl.config.tree import ABSENT, ROLLOUT, Tree, get, put
+from nanoverl.errors import InputError
+from nanoverl.rewards import Rubric
+from nanoverl.rewards.spec import as_options
+
+REWARDS = "nanoverl.rewards"
+_MANAGER = {
+    "reward.reward_manager.source": "importlib",
+    "reward.reward_manager.name": "RubricRewardManager",
+    "reward.reward_manager.module.path": "pkg://nanoverl.plugin.reward_manager",
+}
+_AGENT_LOOPS = Path(__file__).with_name("agent_loops.yaml")
+
+
+def put_reward(tree: Tree, key: str, value: Any, folder: Path) -> None:
+    """Unlike a plain merge, a weight keeps the term's options, an option keeps its weight, and null removes it."""
+    terms = tree["nanoverl"]["rewards"]
+    name, _, option = key.removeprefix(REWARDS).removeprefix(".").partition(".")
+    if not name and (value is None or value is ABSENT):
+        terms.clear()
+    elif not name and not isinstance(value, dict):
+        raise InputError(f"{REWARDS} must map terms to weights, as in {REWARDS}.accuracy=1.0, not be {value!r}")
+    elif not name:
+        for each, entry in value.items():
+            _merge_term(terms, str(each), entry, folder)
+    elif option:
+        options = as_options(terms.get(name, {}))
+        put(options, option, value)
+        terms[name] = _with_absolute_file(options, folder)
+    else:
+        _merge_term(terms, name, value, folder)
+
+
+def _merge_term(terms: Tree, name: str, entry: Any, folder: Path) -> None:
+    if entry is None or entry is ABSENT:
+        terms.pop(name, None)
+        return
+    options = _with_absolute_file(as_options(terms.get(name, {})) | as_options(entry), folder)
+    terms[name] = options["weight"] if list(options) == ["weight"] else options
+
+
+def _with_absolute_file(options: Tree, folder: Path) -> Tree:
+    """A reward file is looked for beside the recipe that names it, then in the working directory."""
+    file, _, function = str(options.get("fn")).rpartition(":")
+    if not file.endswith(".py") or "${" in file:
+        return options
+    given = Path(file).expanduser()
+    return options | {"fn": f"{(folder / given if (folder / given).is_file() else given).resolve()}:{function}"}
+
+
+def wire_rewards(tree: Tree, given: set[str], notices: list[str]) -> None:
+    """Point verl at nanoverl's reward manager and agent loop, unless the user chose another source of rewards."""
+    _wire_agent_loop(tree)
+    terms = get(tree, REWARDS)
+    manager = get(tree, "reward.reward_manager.name")
+    rival = None
+    if get(tree, "reward.reward_model.enable"):
+        rival = "reward.reward_model.enable=true"
+    elif manager not in ("naive", _MANAGER["reward.reward_manager.name"]):
+        rival = f"reward.reward_manager.name={manager}"
+    if rival and terms:
+        raise InputError(f"{rival} would take the place of {REWARDS}. Drop it, or set {REWARDS}=null")
+    if rival:
+        return
+    if path := get(tree, "reward.custom_reward_function.path"):
+        terms["custom"] = as_options(terms.get("custom", 1.0)) | _custom_term(tree, path)
+        notices.append(f"reward.custom_reward_function is the term 'custom'; the reward sums: {', '.join(terms)}")
+    if terms:
+        for key, value in _MANAGER.items():
+            put(tree, key, value)
+    elif "reward.reward_manager.name" not in given:
+        raise InputError(
+            f"there is no reward. Add a term, such as {REWARDS}.accuracy=1.0, or choose verl's own scorers with "
+            "reward.reward_manager.name=naive"
+        )
+
+
+def _custom_term(tree: Tree, path: str) -> Tree:
+    custom = get(tree, "reward.custom_reward_function")
+    if path.startswith("pkg://"):
+        source = path.removeprefix("pkg://").replace("/", ".")
+    else:
+        source = custom["path"] = str(Path(path.removeprefix("file://")).expanduser().resolve())
+    return {
+        "fn": "nanoverl.rewards.verl_style:custom_reward_function",
+        "function": f"{source}:{custom['name']}",
+        "kwargs": custom.get("reward_kwargs") or {},
+    }
+
+
+def _wire_agent_loop(tree: Tree) -> None:
+    agent = get(tree, f"{ROLLOUT}.agent")
+    own_file = agent["agent_loop_config_path"] and not agent["agent_loop_config_path"].endswith(
+        "config/agent_loops.yaml"
+    )
+    if agent["default_agent_loop"] in ("single_turn_agent", "nanoverl") and not own_file:
+        agent.update(default_agent_loop="nanoverl", agent_loop_config_path=str(_AGENT_LOOPS))
+    elif get(tree, "nanoverl.stop") and agent["default_agent_loop"] != "nanoverl":
+        raise InputError(f"nanoverl.stop needs nanoverl's agent loop, which your {ROLLOUT}.agent settings replace")
+    if get(tree, "nanoverl.stop") and get(tree, f"{ROLLOUT}.name") == "sglang":
+        put(tree, f"{ROLLOUT}.skip_tokenizer_init", False)  # SGLang can't match strings without its tokenizer
+
+
+def build_rubric(config: DictConfig) -> Rubric:
+    return Rubric(cast(Tree, OmegaConf.to_container(config.nanoverl.rewards, resolve=True)))

@@ -1,0 +1,41 @@
+"""Nested dictionaries, addressed by dotted keys."""
+
+from collections.abc import Iterator
+from typing import Any
+
+Tree = dict[str, Any]
+ABSENT: Any = object()  # no such key; as a value to put, it deletes the key
+
+ACTOR, REF = "actor_rollout_ref.actor", "actor_rollout_ref.ref"
+MODEL, ROLLOUT = "actor_rollout_ref.model", "actor_rollout_ref.rollout"
+
+
+def get(tree: Tree, key: str, default: Any = None) -> Any:
+    node: Any = tree
+    for part in filter(None, key.split(".")):
+        if not isinstance(node, dict) or part not in node:
+            return default
+        node = node[part]
+    return node
+
+
+def put(tree: Tree, key: str, value: Any) -> None:
+    """Set a key. Dictionaries merge, as in Hydra."""
+    *parents, last = key.split(".")
+    for part in parents:
+        if not isinstance(tree.get(part), dict):
+            tree[part] = {}
+        tree = tree[part]
+    if value is ABSENT:
+        tree.pop(last, None)
+    else:
+        tree[last] = tree[last] | value if isinstance(value, dict) and isinstance(tree.get(last), dict) else value
+
+
+def leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Each dotted key under `key` with its value. A dictionary whose own keys can't be dotted stays whole."""
+    if isinstance(value, dict) and value and all(isinstance(name, str) and "." not in name for name in value):
+        for name, child in value.items():
+            yield from leaves(f"{key}.{name}" if key else name, child)
+    elif key:
+        yield key, value

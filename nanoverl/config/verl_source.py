@@ -1,0 +1,34 @@
+"""What the config needs from verl, read from its files: importing verl takes ten times as long as composing."""
+
+import ast
+import functools
+from importlib.util import find_spec
+from pathlib import Path
+
+from nanoverl.errors import InputError
+
+
+@functools.cache
+def verl_folder() -> Path:
+    spec = find_spec("verl")
+    if spec is None or spec.origin is None:
+        raise InputError("verl is not installed in this environment. Run `make setup`, or `pip install .`")
+    return Path(spec.origin).parent
+
+
+def dataclass_fields(target: str) -> set[str] | None:
+    """The keys that a section with this `_target_` takes, some of which verl's YAML leaves out. None if unknown."""
+    node = _config_classes().get(target.rpartition(".")[2])
+    if node is None:
+        return None
+    own = {
+        line.target.id for line in node.body if isinstance(line, ast.AnnAssign) and isinstance(line.target, ast.Name)
+    }
+    return own.union(*(dataclass_fields(ast.unparse(base)) or () for base in node.bases))
+
+
+@functools.cache
+def _config_classes() -> dict[str, ast.ClassDef]:
+    files = [file for folder in ("workers", "trainer") for file in (verl_folder() / folder / "config").glob("*.py")]
+    modules = (ast.parse(file.read_bytes()) for file in files)
+    return {node.name: node for module in modules for node in module.body if isinstance(node, ast.ClassDef)}
