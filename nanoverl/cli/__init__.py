@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from nanoverl.errors import InputError, RunError
 
-COMMANDS = ("prepare", "train")
+COMMANDS = ("prepare", "check", "train")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

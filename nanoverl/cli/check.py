@@ -1,0 +1,18 @@
+"""Find the mistakes in a recipe, its data and its reward, with no GPU and no model weights."""
+
+import argparse
+
+from nanoverl.cli.recipe import add_recipe_arguments, composed_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_recipe_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from nanoverl.launch.check import check
+
+    report = check(composed_from(args))
+    print(report.text(details=True), flush=True)
+    report.raise_errors()
+    print("No mistakes found.")

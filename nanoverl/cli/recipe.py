@@ -1,0 +1,26 @@
+"""The arguments of every command that takes a recipe."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from nanoverl.errors import InputError
+
+if TYPE_CHECKING:
+    from nanoverl.config import Composed
+
+
+def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("recipe", metavar="RECIPE", help="a shipped recipe, such as quickstart, or a YAML file")
+    add_overrides(parser)
+
+
+def add_overrides(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("overrides", metavar="key=value", nargs="*", default=[], help="Hydra overrides of any key")
+
+
+def composed_from(args: argparse.Namespace) -> "Composed":
+    from nanoverl.config import compose, shipped_recipes
+
+    if "=" in args.recipe and not args.recipe.endswith((".yaml", ".yml")):
+        raise InputError(f"a recipe comes before the overrides. Shipped: {', '.join(shipped_recipes())}")
+    return compose(args.recipe, args.overrides)

@@ -1,0 +1,32 @@
+"""Check a recipe, then train with it."""
+
+import argparse
+import sys
+
+from nanoverl.cli.recipe import add_recipe_arguments, composed_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_recipe_arguments(parser)
+    add_flags(parser)
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-v", "--verbose", action="store_true", help="also show what goes to train.log")
+    parser.add_argument("-c", "--cfg", choices=["job"], help="print the final config and exit")
+    parser.add_argument("--resolve", action="store_true", help="with --cfg, fill in ${...} references")
+
+
+def run(args: argparse.Namespace) -> None:
+    from omegaconf import OmegaConf
+
+    composed = composed_from(args)
+    if args.cfg:
+        for notice in composed.notices:
+            print(f"note: {notice}", file=sys.stderr)
+        print(OmegaConf.to_yaml(composed.config, resolve=args.resolve), end="")
+        return
+
+    from nanoverl.launch.train import train
+
+    train(composed, verbose=args.verbose)

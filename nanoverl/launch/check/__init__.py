@@ -1,0 +1,93 @@
+"""The pre-flight check: every mistake that can be found with no GPU, no Ray and no model weights, all at once."""
+
+import copy
+import os
+from pathlib import Path
+from typing import Any
+
+from nanoverl.config import Composed
+from nanoverl.errors import InputError
+from nanoverl.launch.check.data import check_data, check_prompts, load_data
+from nanoverl.launch.check.folder import check_disk, check_folder
+from nanoverl.launch.check.machine import check_machine
+from nanoverl.launch.check.report import Report
+from nanoverl.launch.check.reward import check_reward
+from nanoverl.launch.check.settings import check_context, check_ranges, check_settings, check_steps
+from nanoverl.launch.console import output_to
+from nanoverl.launch.environment import prepare_process
+from nanoverl.launch.inputs import data_entries, is_remote, locate_data, locate_model
+
+
+def check(composed: Composed, *, about_to_train: bool = False) -> Report:
+    """A machine that lacks GPUs is an error only if it is `about_to_train`: a login node has none."""
+    report = Report(copy.deepcopy(composed.config), notices=list(composed.notices))
+    config = report.config
+    check_ranges(report)
+    if report.errors:  # the arithmetic below would be nonsense
+        return report
+    prepare_process(config)
+    check_machine(report, about_to_train)
+    if about_to_train and report.errors:  # no downloads for a run that can't start here
+        return report
+    config.trainer.default_local_dir = str(Path(config.trainer.default_local_dir).expanduser().absolute())
+    entries = (
+        [str(config.data.train_files)]
+        if isinstance(config.data.train_files, str)
+        else list(config.data.train_files or ())
+    )
+    located = [split for split in ("train", "val") if _locate_split(report, split)]
+
+    with output_to(os.devnull):  # verl and its libraries talk a lot as they load
+        model = _load_model(report)
+        from nanoverl.plugin.preflight import prompt_builder, uses_critic, verl_objections
+
+        if model is None:
+            config.critic.enable = False  # validating it would only fail on the model again
+        check_settings(report, uses_critic(config))
+        report.errors += verl_objections(config)
+        with report.collecting():
+            check_folder(report, composed.config)
+        data = {split: rows for split in located if (rows := load_data(report, split)) is not None}
+        check_data(report, data, entries)
+        render = None
+        if model is not None:
+            check_context(report, model.hf_config)
+            with report.collecting():
+                render, data = check_prompts(report, data, model.tokenizer, lambda: prompt_builder(config, model))
+        if "train" in data:
+            check_steps(report, len(data["train"]))
+        if model is not None:
+            check_disk(report, model.hf_config, uses_critic(config))
+        with report.collecting():
+            check_reward(report, data, model.tokenizer if model else None, render)
+    return report
+
+
+def _locate_split(report: Report, split: str) -> bool:
+    config, errors_before, files = report.config, len(report.errors), []
+    with report.collecting():
+        for entry in data_entries(config, split):
+            with report.collecting():
+                files.append(locate_data(config, entry, split))
+    if len(report.errors) > errors_before:
+        return False
+    config.data[f"{split}_files"] = files
+    return True
+
+
+def _load_model(report: Report) -> Any:
+    """verl's model config, with its tokenizer. None if it is not to be had."""
+    from nanoverl.plugin.preflight import load_model_config
+
+    model = report.config.actor_rollout_ref.model
+    name = str(model.path)
+    with report.collecting():
+        model.path = locate_model(name, report.config.nanoverl.model_revision, weights=False)
+        if is_remote(name):
+            report.warnings.append(f"{name} is remote, so nothing that depends on the model was checked")
+            return None
+        try:
+            return load_model_config(report.config)
+        except ValueError as error:
+            raise InputError(f"the model {name} can't be loaded: {error}") from None
+    return None

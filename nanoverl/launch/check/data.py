@@ -1,0 +1,169 @@
+"""Checks on the training and validation rows, read as verl reads them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nanoverl.data.presets import preset_name
+from nanoverl.data.tokens import count_prompt_tokens
+from nanoverl.errors import InputError
+from nanoverl.launch.check.report import Report
+from nanoverl.launch.inputs import is_remote
+
+Messages = Sequence[Mapping[str, Any]]
+Render = Callable[[Messages], list[int]]
+SHOWN_CHARACTERS = 1500
+_TEMPLATE_SLACK = 16  # for tokens that differ where a message meets the template
+_LOADERS = {".parquet": "parquet", ".json": "json", ".jsonl": "json"}
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str  # the file and the row's number, from 1
+    messages: Messages
+    fields: Mapping[str, Any]
+
+    @property
+    def question(self) -> str:
+        return " ".join(" ".join(str(each["content"]) for each in self.messages if each["role"] != "system").split())
+
+
+def load_data(report: Report, split: str) -> list[Row] | None:
+    import datasets
+
+    config = report.config.data
+    files = list(config[f"{split}_files"])
+    if config.custom_cls.path or any(map(is_remote, files)):
+        report.warnings.append(f"data.{split}_files were not checked, as they are remote or read by data.custom_cls")
+        return None
+    errors_before, tables = len(report.errors), {}
+    for file in files:
+        with report.collecting():
+            tables[file] = _load_file(file, config.prompt_key)
+    if len(report.errors) > errors_before:
+        return None
+    try:
+        datasets.concatenate_datasets(list(tables.values()))
+    except ValueError:
+        report.errors.append(
+            f"data.{split}_files differ in schema, so verl can't join them. Run each through `nanoverl prepare`"
+        )
+        return None
+    rows = []
+    for file in files:
+        wanted = (config.prompt_key, config.reward_fn_key, "reward_model", "extra_info")
+        table = tables[file].select_columns([name for name in wanted if name in tables[file].column_names])
+        rows += [Row(f"{file}, row {number}", each[config.prompt_key], each) for number, each in enumerate(table, 1)]
+    if broken := [row for row in rows if not _are_messages(row.messages)]:
+        report.errors.append(f"{len(broken)} prompt(s) are not a list of chat messages, the first in {broken[0].place}")
+        return None
+    return rows[: limit if (limit := config[f"{split}_max_samples"] or 0) > 0 else None]
+
+
+def _load_file(file: str, prompt_key: str) -> Any:
+    import datasets
+
+    from nanoverl.data.schema import check_format
+
+    remedy = f"Convert it with `nanoverl prepare {file} --out DIR`"
+    if Path(file).suffix not in _LOADERS:
+        raise InputError(f"verl reads only .parquet, .json and .jsonl, not {file}. {remedy}")
+    try:
+        table = datasets.load_dataset(_LOADERS[Path(file).suffix], data_files=file)["train"]
+    except Exception as error:  # `datasets` has no common base class for its failures
+        raise InputError(
+            f"{file} is empty or can't be read: {' '.join(str(error.__cause__ or error).split())}"
+        ) from None
+    check_format(table.data.schema, Path(file))
+    if not len(table):
+        raise InputError(f"{file} has no rows")
+    if prompt_key not in table.column_names or not _are_messages(table[0][prompt_key]):
+        raise InputError(
+            f"{file} is not in verl's schema: it needs a column {prompt_key!r} of chat messages, and has "
+            f"{', '.join(table.column_names)}. {remedy}"
+        )
+    return table
+
+
+def _are_messages(value: Any) -> bool:
+    complete = (
+        isinstance(each, Mapping) and each.get("role") and each.get("content") is not None for each in value or ()
+    )
+    return isinstance(value, list) and bool(value) and all(complete)
+
+
+def check_data(report: Report, data: dict[str, list[Row]], entries: Sequence[str]) -> None:
+    config = report.config
+    if any(config.nanoverl.presets.values()) and not any(map(preset_name, entries)):
+        report.notices.append("nanoverl.presets words only presets: your files' prompts stay as they were prepared")
+    if len(data) < 2 or config.nanoverl.allow_overlap:
+        return
+    trained = {row.question for row in data["train"]}
+    if list(config.data.train_files) == list(config.data.val_files):
+        report.warnings.append(
+            "data.val_files are the training files: with full overlap, validation shows no generalisation"
+        )
+    elif shared := [row for row in data["val"] if row.question in trained]:
+        report.errors.append(
+            f"training and validation overlap in {len(shared)} problem(s), the first in {shared[0].place}. Remove them "
+            "with `nanoverl prepare --decontaminate`, or set nanoverl.allow_overlap=true"
+        )
+
+
+def check_prompts(
+    report: Report, data: dict[str, list[Row]], tokenizer: Any, make_builder: Callable[[], Render]
+) -> tuple[Render, dict[str, list[Row]]]:
+    """Return the function that renders a prompt, and the rows that verl will keep."""
+    config = report.config.data
+    if not tokenizer.chat_template:
+        raise InputError(
+            "the model has no chat template. Set actor_rollout_ref.model.custom_chat_template, as r1_zero_math does"
+        )
+    try:
+        render = make_builder()
+        examples = [tokenizer.decode(render(rows[0].messages)) for rows in data.values()]
+    except Exception as error:  # templates raise what they like
+        raise InputError(
+            f"verl can't build a prompt with this model's template: {type(error).__name__}: {error}"
+        ) from None
+    if examples:
+        shown = "".join(each if each.isprintable() or each in "\n\t" else repr(each)[1:-1] for each in examples[0])
+        report.details.append("A prompt as the model sees it:\n  | " + shown[:SHOWN_CHARACTERS].replace("\n", "\n  | "))
+
+    kept = {}
+    for split, rows in data.items():
+        too_long = _overlong(rows, tokenizer, config.max_prompt_length, dict(config.apply_chat_template_kwargs))
+        kept[split] = [
+            row for index, row in enumerate(rows) if index not in too_long or not config.filter_overlong_prompts
+        ]
+        if too_long:
+            longest = max(too_long, key=too_long.__getitem__)
+            found = (
+                f"{len(too_long)} of {len(rows)} prompts in data.{split}_files are over data.max_prompt_length="
+                f"{config.max_prompt_length} (the longest has {too_long[longest]} tokens: {rows[longest].place})"
+            )
+            if not config.filter_overlong_prompts:
+                report.errors.append(
+                    f"{found}. verl would cut off their start: raise it, or set data.filter_overlong_prompts=true"
+                )
+            else:
+                (report.warnings if kept[split] else report.errors).append(f"{found}, and will be left out")
+    return render, kept
+
+
+def _overlong(rows: list[Row], tokenizer: Any, limit: int, template_kwargs: dict[str, Any]) -> dict[int, int]:
+    """The token count of each row over the limit. A token is at least a byte, so short rows need no tokenizing."""
+    overheads: dict[tuple, int] = {}
+    suspects = []
+    for index, row in enumerate(rows):
+        if not all(isinstance(message["content"], str) for message in row.messages):
+            continue  # images take as many tokens as the processor makes of them
+        roles = tuple(message["role"] for message in row.messages)
+        if roles not in overheads:
+            blank = [{"role": role, "content": "."} for role in roles]
+            overheads[roles] = count_prompt_tokens(tokenizer, [blank], **template_kwargs)[0] + _TEMPLATE_SLACK
+        if overheads[roles] + sum(len(message["content"].encode()) for message in row.messages) > limit:
+            suspects.append(index)
+    counts = count_prompt_tokens(tokenizer, (rows[index].messages for index in suspects), **template_kwargs)
+    return {index: count for index, count in zip(suspects, counts, strict=True) if count > limit}

@@ -1,0 +1,37 @@
+"""What the pre-flight check found."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from omegaconf import DictConfig
+
+from nanoverl.config.schedule import Schedule
+from nanoverl.errors import InputError
+
+
+@dataclass
+class Report:
+    config: DictConfig  # with the model and the data as absolute paths
+    schedule: Schedule | None = None  # None if the training rows could not be counted
+    notices: list[str] = field(default_factory=list)
+    facts: list[str] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)  # too long for every launch
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    @contextlib.contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Note the block's error and go on, so that one check reports all mistakes."""
+        try:
+            yield
+        except InputError as error:
+            self.errors.append(str(error))
+
+    def text(self, *, details: bool) -> str:
+        lines = [f"note: {notice}" for notice in self.notices] + self.facts + (self.details if details else [])
+        return "\n".join(lines + [f"warning: {warning}" for warning in self.warnings])
+
+    def raise_errors(self) -> None:
+        if self.errors:
+            raise InputError("\nerror: ".join(dict.fromkeys(self.errors)))

@@ -1,0 +1,110 @@
+"""What the terminal shows of a run: a progress bar and a line for each step. All other output goes to a file."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+from tqdm import tqdm
+
+
+@contextlib.contextmanager
+def output_to(path: Path | str) -> Iterator[tuple[TextIO, TextIO]]:
+    """Send the output of this process and its children to a file, and yield the real stdout and stderr."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    with (
+        open(path, "a", buffering=1, errors="backslashreplace") as file,
+        os.fdopen(os.dup(1), "w", buffering=1, errors="backslashreplace") as out,
+        os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace") as err,
+    ):
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+        try:
+            yield out, err
+        finally:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os.dup2(out.fileno(), 1)
+            os.dup2(err.fileno(), 2)
+
+
+class Progress:
+    def __init__(self, out: TextIO, err: TextIO, first_step: int, steps: int | None):
+        self.out, self.steps = out, steps
+        self.bar = tqdm(
+            total=steps, initial=first_step, desc="starting", unit="step", file=err, disable=None, leave=False
+        )
+
+    def say(self, text: str) -> None:
+        with contextlib.suppress(OSError):  # a closed terminal or pipe is no reason to lose a run
+            self.bar.clear()
+            print(text, file=self.out, flush=True)
+            self.bar.refresh()
+
+    def show(self, row: dict[str, Any]) -> None:
+        label = f"step {row['step']}/{self.steps or '?'}"
+        self.bar.set_description("training", refresh=False)
+        self.bar.update(row["step"] - self.bar.n)
+        if "timing_s/step" in row:
+            self.say(f"{label}  {step_line(row)}")
+        for source in validated_sources(row):
+            self.say(f"{label}  validation on {source}: {validation_line(row, source)}")
+
+
+def step_line(row: dict[str, Any]) -> str:
+    parts = [f"reward {row.get('reward/total', row.get('critic/score/mean')) or 0:.3f}"]
+    if "rollouts/correct" in row:
+        parts.append(f"accuracy {row['rollouts/correct']:.1%}")
+    parts.append(f"length {row['response_length/mean']:.0f}")
+    if row.get("rollouts/truncated"):
+        parts.append(f"truncated {row['rollouts/truncated']:.0%}")
+    parts.append(f"{row['timing_s/step']:.1f} s")
+    failures = [f"{key.removeprefix('failures/')} x{count:.0f}" for key, count in row.items() if "failures/" in key]
+    if failures:
+        parts.append(f"FAILED: {', '.join(failures)} (see train.log)")
+    return "  ".join(parts)
+
+
+def validated_sources(row: dict[str, Any]) -> list[str]:
+    means = (key.partition("/")[2].rsplit("/", 2)[0] for key in row if key.startswith("val-core/") and "/mean@" in key)
+    failed = (key.removeprefix("val-aux/").removesuffix("/failed") for key in row if _is_failed_share(key))
+    return list(dict.fromkeys([*means, *failed]))
+
+
+def _is_failed_share(key: str) -> bool:
+    return key.startswith("val-aux/") and key.endswith("/failed")
+
+
+def headline(row: dict[str, Any], source: str) -> tuple[str, str] | None:
+    """The name and the value of a source's main validation figure."""
+    for name, variable, style in (("accuracy", "acc", ".1%"), ("reward", "reward", ".3f")):
+        for key, value in row.items():
+            if key.startswith(f"val-core/{source}/{variable}/mean@") and value is not None:
+                return name, format(value, style)
+    return None
+
+
+def validation_line(row: dict[str, Any], source: str) -> str:
+    parts = [" ".join(figure)] if (figure := headline(row, source)) else []
+    prefix = f"val-core/{source}/pass@"
+    k = max((int(key.removeprefix(prefix)) for key in row if key.startswith(prefix)), default=1)
+    if k > 1:
+        parts.append(f"pass@{k} {row[f'{prefix}{k}']:.1%}")
+    parts += [
+        f"{name} {share:.0%}" for name in ("truncated", "failed") if (share := row.get(f"val-aux/{source}/{name}"))
+    ]
+    return "  ".join(parts)
+
+
+def before_and_after(rows: list[dict[str, Any]]) -> list[str]:
+    lines = []
+    for source in dict.fromkeys(source for row in rows for source in validated_sources(row)):
+        figures = [(row["step"], figure) for row in rows if (figure := headline(row, source))]
+        if len(figures) > 1:
+            (first, (name, before)), (last, (_, after)) = figures[0], figures[-1]
+            start = f"at step {first}" if first else "before"
+            lines.append(f"Validation {name} on {source}: {before} {start}, {after} after step {last}")
+    return lines

@@ -1,0 +1,1 @@
+"""The only code that imports verl. tests/test_verl_contract.py pins each private name that it relies on."""

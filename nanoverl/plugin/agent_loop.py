@@ -1,0 +1,90 @@
+"""verl's single-turn loop, plus stop strings and the one decision on whether a response was cut off."""
+
+import functools
+import logging
+from typing import Any
+
+from verl.experimental.agent_loop.agent_loop import AgentLoopOutput
+from verl.experimental.agent_loop.single_turn_agent_loop import SingleTurnAgentLoop
+from verl.utils.fs import copy_to_local
+from verl.utils.model import get_generation_config
+
+from nanoverl.errors import root_cause
+from nanoverl.generation.text import end_token_ids, ends_at_stop
+from nanoverl.plugin.records import extra_info
+from nanoverl.rewards import Score
+from nanoverl.rewards.rows import rollout_for_row
+
+logger = logging.getLogger(__name__)
+
+
+def builder_model_type(tokenizer: Any, model_type: str | None) -> str | None:
+    """The model type by which verl should choose its token builder.
+
+    R1-Distill-Qwen is of type qwen2 but has DeepSeek's special tokens, and verl's Qwen builder raises without
+    `<|im_end|>`. The generic builder differs only between turns.
+    """
+    if model_type and model_type.startswith("qwen") and not _has_token(tokenizer, "<|im_end|>"):
+        return None
+    return model_type
+
+
+@functools.lru_cache(maxsize=4)
+def _has_token(tokenizer: Any, token: str) -> bool:
+    return token in tokenizer.get_vocab()
+
+
+@functools.lru_cache(maxsize=4)
+def _end_ids(tokenizer: Any, model_path: str, trust_remote_code: bool) -> frozenset[int]:
+    return end_token_ids(tokenizer, get_generation_config(copy_to_local(model_path), trust_remote_code))
+
+
+class RubricAgentLoop(SingleTurnAgentLoop):
+    def __init__(self, *, tokenizer: Any, hf_model_type: str | None = None, **kwargs: Any):
+        super().__init__(tokenizer=tokenizer, hf_model_type=builder_model_type(tokenizer, hf_model_type), **kwargs)
+        model = self.config.actor_rollout_ref.model
+        self.stop = list(self.config.nanoverl.stop)
+        self.end_ids = _end_ids(tokenizer, model.hf_config_path or model.path, model.trust_remote_code)
+
+    async def run(self, sampling_params: dict[str, Any], **row: Any) -> AgentLoopOutput:
+        # A copy: the samples of a batch share verl's dictionary.
+        params = sampling_params | ({"stop": self.stop} if self.stop else {})
+        try:
+            output = await super().run(params, **row)
+            if not output.response_ids:
+                raise RuntimeError("the inference server aborted the request")
+        except Exception as error:
+            if not (self.config.trainer.use_v1 and self.config.nanoverl.rewards):
+                raise
+            logger.exception("A rollout failed")
+            return self._failure(error, row, with_log_probs=bool(params.get("logprobs")))
+        output.extra_fields["truncated"] = self._truncated(output)
+        return output
+
+    def _truncated(self, output: AgentLoopOutput) -> bool:
+        """vLLM says "completed" both for a stop and for the length limit, so the tokens have to tell."""
+        ids, limit = output.response_ids, self.response_length
+        if context := self.rollout_config.max_model_len:
+            limit = min(limit, context - len(output.prompt_ids))
+        return len(ids) >= limit and ids[-1] not in self.end_ids and not ends_at_stop(self.tokenizer, ids, self.stop)
+
+    def _failure(self, error: Exception, row: dict[str, Any], *, with_log_probs: bool) -> AgentLoopOutput:
+        """A stand-in that carries the cause to the trainer. V1 would drop the rollout and say nothing."""
+        rollout = rollout_for_row(row, self.config.data.reward_fn_key, response="")
+        terms = dict.fromkeys(self.config.nanoverl.rewards)
+        score = Score(None, terms, "error", failures={"generation": root_cause(error)})
+        version = max(int(row["global_steps"]) - 1, 0)
+        return AgentLoopOutput(
+            prompt_ids=[min(self.end_ids)],
+            response_ids=[min(self.end_ids)],
+            response_mask=[0],
+            response_logprobs=[0.0] if with_log_probs else None,
+            reward_score=0.0,
+            num_turns=2,
+            metrics={},
+            extra_fields={
+                "reward_extra_info": extra_info(rollout, score),
+                "min_global_steps": version,
+                "max_global_steps": version,
+            },
+        )

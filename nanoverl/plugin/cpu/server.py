@@ -1,0 +1,119 @@
+"""What vLLM's server is to a GPU run. It is as strict, so that a mistake which would break that run breaks this one."""
+
+import asyncio
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM
+from verl.utils.config import omega_conf_to_dataclass
+from verl.utils.torch_dtypes import PrecisionType
+from verl.workers.rollout.replica import TokenOutput
+
+from nanoverl.generation.sampler import Completion, Sampling, sample
+from nanoverl.generation.text import end_token_ids
+
+QUIET_SECONDS = 0.1  # requests come one at a time: a pause this long ends a batch
+
+
+@dataclass(frozen=True)
+class _Request:
+    prompt: tuple[int, ...]
+    seed: str
+    result: asyncio.Future
+
+
+class CpuServer:
+    def __init__(self, config: Any, model_config: Any, rank: int):
+        model_config = omega_conf_to_dataclass(model_config)
+        self.config, self.rank, self.tokenizer = config, rank, model_config.tokenizer
+        self.context = config.max_model_len or model_config.hf_config.max_position_embeddings
+        self.end_ids = end_token_ids(self.tokenizer, model_config.generation_config)
+        # Like vLLM with load_format=dummy, it has no weights but those that the trainer sends.
+        self.model = AutoModelForCausalLM.from_config(
+            model_config.hf_config,
+            dtype=PrecisionType.to_dtype(config.dtype),
+            trust_remote_code=model_config.trust_remote_code,
+        ).eval()
+        self.version: int | None = None
+        self.asleep = True
+        self.drawn: Counter = Counter()
+        self.waiting: dict[Sampling, list[_Request]] = {}
+        self.decoding: asyncio.Task | None = None
+
+    async def sleep(self) -> None:
+        self.asleep = bool(self.config.free_cache_engine)
+
+    async def wake_up(self) -> None:
+        self.asleep = False
+
+    async def is_asleep(self) -> bool:
+        return self.asleep
+
+    async def load_weights(self, weights: dict[str, torch.Tensor], version: int | None) -> None:
+        self.model.load_state_dict(weights, strict=True)
+        self.version = version
+        self.drawn.clear()
+
+    async def generate(
+        self, request_id: str, prompt_ids: list[int], sampling_params: dict[str, Any], **media: Any
+    ) -> TokenOutput:
+        if self.asleep:
+            raise RuntimeError("the sampler was asked to generate while asleep, when vLLM has no weights")
+        if any(media.values()):
+            raise ValueError("the CPU sampler takes text only")
+        params = dict(sampling_params)
+        with_log_probs, seed = params.pop("logprobs", False), params.pop("seed", None)
+        sampling, prompt = self._sampling(params, len(prompt_ids)), tuple(prompt_ids)
+        # The samples of a prompt are the same whatever the order in which their requests arrive.
+        self.drawn[prompt, sampling] += 1
+        if seed is None:
+            seed = (self.config.seed, self.rank, self.version, self.drawn[prompt, sampling], prompt)
+        request = _Request(prompt, repr(seed), asyncio.get_running_loop().create_future())
+        self.waiting.setdefault(sampling, []).append(request)
+        if self.decoding is None or self.decoding.done():
+            self.decoding = asyncio.create_task(self._decode_waiting())
+        completion: Completion = await request.result
+        return TokenOutput(
+            token_ids=completion.token_ids,
+            log_probs=completion.log_probs if with_log_probs else None,
+            stop_reason="completed",  # as from verl's vLLM server, also at the length limit
+            extra_fields={"global_steps": self.version},
+        )
+
+    def _sampling(self, params: dict[str, Any], prompt_tokens: int) -> Sampling:
+        """An unknown key raises here, as it does in vLLM's `SamplingParams`."""
+        if prompt_tokens >= self.context:
+            raise ValueError(f"a prompt of {prompt_tokens} tokens fills the model's context of {self.context}")
+        if params.pop("repetition_penalty", 1.0) != 1.0:
+            raise ValueError("the CPU sampler has no repetition penalty")
+        limit = params.pop("max_tokens", None) or params.pop("max_new_tokens", None) or self.config.response_length
+        stop = params.pop("stop", None) or []
+        if not isinstance(stop, list | str):
+            raise TypeError(f"stop must be a string or a plain list, not {type(stop).__name__}")
+        params.setdefault("ignore_eos", self.config.ignore_eos)
+        stop = (stop,) if isinstance(stop, str) else tuple(stop)
+        return Sampling(max_tokens=min(limit, self.context - prompt_tokens), stop=stop, **params)
+
+    async def _decode_waiting(self) -> None:
+        while self.waiting:
+            before = self.drawn.total()
+            await asyncio.sleep(QUIET_SECONDS)
+            if self.drawn.total() != before:
+                continue
+            sampling = next(iter(self.waiting))
+            requests = sorted(self.waiting.pop(sampling), key=lambda each: (len(each.prompt), each.prompt, each.seed))
+            for start in range(0, len(requests), self.config.max_num_seqs):
+                await self._decode(requests[start : start + self.config.max_num_seqs], sampling)
+
+    async def _decode(self, batch: list[_Request], sampling: Sampling) -> None:
+        prompts, seeds = [each.prompt for each in batch], [each.seed for each in batch]
+        try:
+            done = await asyncio.to_thread(sample, self.model, self.tokenizer, prompts, seeds, sampling, self.end_ids)
+        except Exception as error:
+            for request in batch:
+                request.result.set_exception(error)
+        else:
+            for request, completion in zip(batch, done, strict=True):
+                request.result.set_result(completion)

@@ -1,0 +1,68 @@
+"""The parts of the pre-flight check that ask verl itself. None of them needs Ray, a GPU or model weights."""
+
+import contextlib
+import io
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from omegaconf import DictConfig
+from verl.trainer.ppo.core_algos import get_adv_estimator_fn, get_policy_loss_fn
+from verl.trainer.ppo.utils import need_critic, need_reference_policy
+from verl.utils.config import omega_conf_to_dataclass, validate_config
+from verl.utils.tokenizer.continuous_token_wiring import create_continuous_token_builder
+from verl.utils.tracking import Tracking
+
+from nanoverl.plugin.agent_loop import builder_model_type
+
+
+def uses_critic(config: DictConfig) -> bool:
+    return need_critic(config)
+
+
+def verl_objections(config: DictConfig) -> list[str]:
+    """What verl's validation and config dataclasses raise, which a run would meet one by one, after it has started."""
+    trials: list[Callable[[], Any]] = [
+        lambda: validate_config(config, need_reference_policy(config), need_critic(config)),
+        lambda: omega_conf_to_dataclass(config.actor_rollout_ref.rollout),
+        lambda: omega_conf_to_dataclass(config.algorithm),
+        lambda: get_adv_estimator_fn(config.algorithm.adv_estimator),
+        lambda: get_policy_loss_fn(config.actor_rollout_ref.actor.policy_loss.loss_mode),
+    ]
+    objections = [
+        f"trainer.logger has no back end {name!r}. It takes: {', '.join(Tracking.supported_backend)}"
+        for name in config.trainer.logger
+        if name not in Tracking.supported_backend
+    ]
+    for trial in trials:
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):
+                trial()
+        except Exception as error:
+            objections.append(f"verl rejects the config: {_innermost(error)}")
+    return objections
+
+
+def _innermost(error: BaseException) -> str:
+    while error.__cause__:  # Hydra wraps what a dataclass raises
+        error = error.__cause__
+    return " ".join(str(error).split()) or repr(error)
+
+
+def load_model_config(config: DictConfig) -> Any:
+    """verl's view of the model: `tokenizer` with the run's chat template, `hf_config` and `generation_config`."""
+    try:
+        return omega_conf_to_dataclass(config.actor_rollout_ref.model)
+    except Exception as error:
+        raise ValueError(_innermost(error)) from error
+
+
+def prompt_builder(config: DictConfig, model: Any) -> Callable[[Sequence[Mapping[str, Any]]], list[int]]:
+    """Turns messages into the ids that the sampler gets, by the same builder as a rollout."""
+    builder = create_continuous_token_builder(
+        model.tokenizer,
+        hf_model_type=builder_model_type(model.tokenizer, model.hf_config.model_type),
+        chat_template_kwargs=config.data.apply_chat_template_kwargs,
+        mm_processor_kwargs=config.data.mm_processor_kwargs,
+        processor=model.processor,
+    )
+    return lambda messages: builder.build_initial_tokens(list(messages))

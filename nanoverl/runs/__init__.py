@@ -1,0 +1,1 @@
+"""The run folder: its status, metrics, rollouts and final model."""

@@ -1,0 +1,65 @@
+"""A run's `run.json`, its lock, and what its checkpoints say about it."""
+
+import contextlib
+import fcntl
+import json
+import platform
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from nanoverl.errors import InputError
+from nanoverl.formats import write_json
+
+FORMAT = 1
+_PACKAGES = ("nanoverl", "verl", "torch", "ray", "transformers", "vllm", "math-verify")
+
+
+def read_run(run: Path) -> dict[str, Any]:
+    """The contents of `run.json`, or nothing for a folder that has none."""
+    path = run / "run.json"
+    try:
+        record = json.loads(path.read_text()) if path.is_file() else {}
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Remove it to go on from the checkpoints") from None
+    if record.get("format", FORMAT) > FORMAT:
+        raise InputError(f"{run} has format {record['format']}, from a newer nanoverl. Upgrade to open it")
+    return record
+
+
+def write_run(run: Path, status: str, **fields: Any) -> None:
+    """`status` is running, finished, failed or interrupted. Fields from earlier writes stay."""
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with contextlib.suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    current = {"format": FORMAT, "status": status, "error": None, "updated": now, "versions": versions}
+    write_json(run / "run.json", {"started": now} | read_run(run) | current | fields)
+
+
+@contextlib.contextmanager
+def locked(run: Path) -> Iterator[None]:
+    """Keep a second run out of the folder. The kernel frees the lock however this process ends."""
+    try:
+        run.mkdir(parents=True, exist_ok=True)
+        lock = (run / ".lock").open("w")
+    except OSError as error:
+        raise InputError(f"can't write to the run folder {run}: {error.strerror}") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another run is using {run}. Choose another trainer.default_local_dir") from None
+        except OSError:
+            pass  # some cluster file systems have no locks
+        yield
+
+
+def saved_step(run: Path) -> int:
+    """The step of the checkpoint from which verl would resume, or 0."""
+    tracker = run / "latest_checkpointed_iteration.txt"
+    text = tracker.read_text().strip() if tracker.is_file() else ""
+    return int(text) if text.isdigit() and (run / f"global_step_{text}").is_dir() else 0
