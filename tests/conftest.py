@@ -1,8 +1,10 @@
+import functools
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from tiny_model import build_tiny_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -19,3 +21,9 @@ def outside_data():
     if not folder or not Path(folder).is_dir():
         missing("NANOVERL_TEST_DATA does not name the folder of public problems and labelled cases")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_models(tmp_path_factory):
+    """The folder of a tiny model of the given family, built on first use."""
+    return functools.cache(lambda family="r1_distill": build_tiny_model(tmp_path_factory.mktemp(family), family))
