@@ -57,4 +57,6 @@ def run(args: argparse.Namespace) -> None:
     logging.basicConfig(format="warning: %(message)s")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a problem may hold signs that the terminal lacks
+    if args.decontaminate:
+        args.decontaminate = [name for text in args.decontaminate for name in text.split(",")]
     print(summary(prepare(**vars(args))))

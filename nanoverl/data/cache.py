@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import os
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,16 +12,12 @@ from filelock import FileLock
 from nanoverl.data.hub import hub_revision
 from nanoverl.data.options import make_plan
 from nanoverl.data.prepare import Prepared, prepare, read_manifest
-from nanoverl.data.presets import DEEPSCALER_FILES, PRESETS, preset_name
-from nanoverl.data.sources import file_sha256, generated_sha256, preset_split
+from nanoverl.data.presets import PRESETS, preset_name, preset_path, preset_split
+from nanoverl.data.sources import file_sha256, generated_sha256
 from nanoverl.data.summary import account
 from nanoverl.errors import InputError
 
 log = logging.getLogger(__name__)
-
-
-def data_home() -> Path:
-    return Path(os.environ.get("NANOVERL_DATA") or "~/.cache/nanoverl/data").expanduser().absolute()
 
 
 def prepared_preset(
@@ -65,10 +60,11 @@ def _locate(
     if not (name := preset_name(text)):
         raise InputError(f"{text} is not a preset. The presets are {', '.join(PRESETS)}.")
     split = preset_split(name, text.partition(":")[2], default_split)
-    folder, stem = ("deepscaler", DEEPSCALER_FILES[name]) if name in DEEPSCALER_FILES else (name, split)
+    path = preset_path(name, split)
     if instruction is not None or system_prompt is not None:
         # A folder for each wording, so that one recipe never replaces the file that another is training on.
-        folder += "-" + hashlib.sha256(json.dumps([instruction, system_prompt]).encode()).hexdigest()[:12]
+        wording = hashlib.sha256(json.dumps([instruction, system_prompt]).encode()).hexdigest()[:12]
+        path = Path(f"{path.parent}-{wording}", path.name)
     preset = PRESETS[name]
     options = {
         "split": split,
@@ -76,7 +72,7 @@ def _locate(
         "instruction": preset.instruction if instruction is None else instruction,
         "system_prompt": preset.system_prompt if system_prompt is None else system_prompt,
     }
-    return name, split, data_home() / folder / f"{stem}.parquet", options
+    return name, split, path, options
 
 
 def _current_entry(name: str, split: str, path: Path, options: dict[str, Any]) -> dict[str, Any] | None:
@@ -98,7 +94,7 @@ def _current_entry(name: str, split: str, path: Path, options: dict[str, Any]) -
 def _warn_if_hub_moved(origin: dict[str, Any], path: Path) -> None:
     """The file is not replaced, because a run that resumes must find the data that it started on."""
     try:
-        latest = origin.get("revision") and hub_revision(origin["dataset"])
+        latest = origin.get("revision") and hub_revision(origin["dataset"], seconds=1)
     except InputError:  # withdrawn from the hub, which leaves this copy as the only one
         return
     if latest and latest != origin["revision"]:

@@ -18,8 +18,8 @@ from tqdm import tqdm
 from nanoverl.data.columns import detect_columns
 from nanoverl.data.filters import BenchmarkIndex, Condition, Duplicates
 from nanoverl.data.options import Plan, Source
-from nanoverl.data.presets import PRESETS, preset_name
-from nanoverl.data.problems import Converter, Messages, Problem
+from nanoverl.data.presets import PRESETS, preset_name, preset_path, preset_split
+from nanoverl.data.problems import Converter, Messages, Problem, packed_columns
 from nanoverl.data.rows import BrokenRow, Row
 from nanoverl.data.schema import SCHEMA
 from nanoverl.data.sources import open_source
@@ -59,10 +59,9 @@ class SourceReport:
 def read_problems(source: Source, split: str, problems_only: bool = False) -> tuple[SourceReport, Iterator[Problem]]:
     """Every row of a source as a problem, with the flaws that show in the row alone."""
     if name := preset_name(source.source):
-        defaults = {key: getattr(PRESETS[name], key) for key in ("instruction", "system_prompt")}
-        source = source.model_copy(
-            update={key: value for key, value in defaults.items() if getattr(source, key) is None}
-        )
+        preset = PRESETS[name]
+        defaults = {"instruction": preset.instruction, "system_prompt": preset.system_prompt, "trust_answers": True}
+        source = Source.model_validate(defaults | source.model_dump(exclude_defaults=True))
     opened = open_source(source, split)
     head = list(itertools.islice(opened.rows, SAMPLE_ROWS))
     sample = [row for _, row in head if isinstance(row, dict)]
@@ -71,14 +70,15 @@ def read_problems(source: Source, split: str, problems_only: bool = False) -> tu
         raise InputError(f"{source.source} has no readable rows. {cause or 'Check that it was saved in full.'}")
     columns = detect_columns(sample, source, problems_only)
     converter = Converter(source, columns, opened.name, opened.is_spreadsheet, sample)
-    conditions = [Condition.parse(text, sample, source.source) for text in source.where]
+    unpacked = [packed_columns(row) | row for row in sample] if source.where else []
+    conditions = [Condition.parse(text, unpacked, source.source) for text in source.where]
 
     def convert(number: int, row: Row | BrokenRow) -> Problem:
         if isinstance(row, BrokenRow):
             return Problem(number, opened.name, [], flaw=("unreadable", row.detail))
         problem = converter.convert(number, row)
         for condition in conditions:
-            if failure := condition.failure(row):
+            if failure := condition.failure(packed_columns(row) | row):
                 problem.flaw = "filtered", failure
         return problem
 
@@ -115,7 +115,11 @@ class CleanedRows:
     def _index_benchmarks(self) -> BenchmarkIndex:
         index = BenchmarkIndex(self.plan.ngram, self.plan.min_overlap)
         for text in self.plan.decontaminate:
-            report, problems = read_problems(Source(source=text), "test", problems_only=True)
+            name = preset_name(text)
+            kept = name and preset_path(name, preset_split(name, text.partition(":")[2], "test"))
+            # A preset that has been prepared needs no network.
+            source = Source(source=str(kept) if kept and kept.exists() else text, data_source=name)
+            report, problems = read_problems(source, "test", problems_only=True)
             self.benchmark_origins[text] = report.origin
             for problem in problems:
                 if problem.text:

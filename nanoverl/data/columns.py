@@ -1,6 +1,7 @@
 """Decides from the first rows which columns hold the problem and its answer or tests."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -74,14 +75,16 @@ def detect_columns(sample: Sequence[Row], source: Source, problems_only: bool = 
 
     has_verl_gold = any(cell(row, "reward_model.ground_truth") is not None for row in sample)
     is_verl = has_verl_gold and any(isinstance(row.get("prompt"), list) for row in sample) and not question_key
+    # A column named `problem` may hold only an id, beside the text in another.
+    candidates = sorted(named(QUESTION_NAMES), key=lambda key: all(_is_label(row.get(key)) for row in sample))
     if question_key:
         question = resolve_key(question_key, sample, name, "--question-key")
-    elif not (question := "prompt" if is_verl else next(iter(named(QUESTION_NAMES)), "")):
+    elif not (question := "prompt" if is_verl else next(iter(candidates), "")):
         raise undecided("problem", "--question-key")
     if problems_only:
         return Columns(question, None, is_verl=is_verl)
-    for key in named(_CONTEXT_NAMES):
-        if any(not is_blank(row.get(key)) and str(row[key]).strip() not in str(cell(row, question)) for row in sample):
+    for key in named(_CONTEXT_NAMES + (() if question_key or is_verl else ("question",))):
+        if key != question and any(_is_left_out(row.get(key), cell(row, question)) for row in sample):
             log.warning(f"{name}: the prompt is `{question}` alone. Column `{key}` is not shown to the model.")
 
     test_fields: tuple[str, ...] = ()
@@ -105,6 +108,14 @@ def detect_columns(sample: Sequence[Row], source: Source, problems_only: bool = 
     answers = [value for row in sample if answer and isinstance(value := cell(row, answer), str) and value.strip()]
     worked = sum(len(text) > 40 and marked_answer(text) is not None for text in answers) > len(answers) / 2
     return Columns(question, answer, tests, test_fields, worked, is_verl)
+
+
+def _is_label(value: Any) -> bool:
+    return not isinstance(value, list) and re.fullmatch(r"(?i)(problem )?[\w./#-]*", str(value), re.ASCII) is not None
+
+
+def _is_left_out(part: Any, problem: Any) -> bool:
+    return not is_blank(part) and not is_blank(problem) and str(part).strip() not in str(problem)
 
 
 def _test_fields(keys: Sequence[str]) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ class HubSplit:
     dataset: Any = None  # if None, the files are in a format that nanoverl reads itself
 
 
-def hub_revision(hub_id: str, revision: str | None = None) -> str | None:
+def hub_revision(hub_id: str, revision: str | None = None, seconds: float = HUB_TIMEOUT_SECONDS) -> str | None:
     """The commit that a revision stands for now, or None if the hub can't be reached.
 
     One request with no retries: `datasets` alone would keep trying for minutes.
@@ -33,7 +33,7 @@ def hub_revision(hub_id: str, revision: str | None = None) -> str | None:
     from huggingface_hub import HfApi, errors
 
     try:
-        return HfApi().dataset_info(hub_id, revision=revision, timeout=HUB_TIMEOUT_SECONDS).sha
+        return HfApi().dataset_info(hub_id, revision=revision, timeout=seconds).sha
     except errors.RevisionNotFoundError:
         raise InputError(f"{hub_id} has no revision {revision!r}. Give a branch, a tag or a commit.") from None
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
@@ -106,7 +106,8 @@ def _quiet_datasets(offline: bool) -> Iterator[Any]:
     import datasets
 
     config = datasets.config
-    config.HF_UPDATE_DOWNLOAD_COUNTS = False  # else it pings a counter that is not the hub
+    # Else it also calls a download counter and the data set viewer, which are not the hub.
+    config.HF_UPDATE_DOWNLOAD_COUNTS = config.USE_PARQUET_EXPORT = False
     before = config.HF_HUB_OFFLINE, datasets.logging.get_verbosity()
     config.HF_HUB_OFFLINE = config.HF_HUB_OFFLINE or offline
     datasets.logging.set_verbosity(logging.CRITICAL)  # its failures are reported once, by the caller

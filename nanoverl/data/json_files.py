@@ -7,7 +7,7 @@ from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import IO, Any
 
-from nanoverl.data.rows import BrokenRow, NumberedRows, Row, brief, plain_name
+from nanoverl.data.rows import TESTS_NAMES, BrokenRow, NumberedRows, Row, brief, plain_name
 from nanoverl.errors import InputError
 
 MAX_VALUE_CHARS = 128 << 20  # lists of rows are streamed, but one object is read whole
@@ -127,24 +127,26 @@ def _unwrap(value: Any, path: Path, names: Set[str]) -> list[Any]:
     if _are_equal_lists([header, *body] if isinstance(body, list) else []):
         return [dict(zip(map(str, value["columns"]), row, strict=True)) for row in value["data"]]
 
-    def is_row(item: Any) -> bool:
-        return isinstance(item, dict) and any(plain_name(key) in names for key in item)
+    def known(item: Any) -> int:
+        return sum(plain_name(key) in names for key in item) if isinstance(item, dict) else 0
 
-    tables = [key for key, part in value.items() if isinstance(part, list) and any(map(is_row, part[:10]))]
-    if any(
-        plain_name(key) in names and key not in tables and isinstance(part, list | dict) for key, part in value.items()
-    ):
-        if _are_equal_lists(parts):
-            return [dict(zip(value, cells, strict=True)) for cells in zip(*parts, strict=True)]
-        if all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
-            return [{name: column[key] for name, column in value.items()} for key in parts[0]]
-    if any(plain_name(key) in names - {"description", "task"} and isinstance(part, str) for key, part in value.items()):
-        return [value]
+    lists = {key: part for key, part in value.items() if isinstance(part, list) and part and isinstance(part[0], dict)}
+    # A row has lists of objects too: its messages and its test cases.
+    tables = [
+        key
+        for key, part in lists.items()
+        if not known(value) or (known(part[0]) > 1 and plain_name(key) not in (*TESTS_NAMES, "testcases"))
+    ]
+    tables = [key for key in tables if known(lists[key][0])] or tables
     if len(tables) > 1:
         raise InputError(f"{path} holds several lists of rows ({', '.join(tables)}). Save each in a file of its own.")
     if tables:
         return value[tables[0]]
-    return [{"id": key} | row for key, row in value.items()] if all(map(is_row, parts)) else [value]
+    if known(value) and _are_equal_lists(parts) and not lists:
+        return [dict(zip(value, cells, strict=True)) for cells in zip(*parts, strict=True)]
+    if known(value) and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        return [{name: column[key] for name, column in value.items()} for key in parts[0]]
+    return [{"id": key} | row for key, row in value.items()] if all(map(known, parts)) else [value]
 
 
 def _are_equal_lists(parts: list[Any]) -> bool:

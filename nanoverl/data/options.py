@@ -19,7 +19,7 @@ class Source(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    source: str = Field(min_length=1)
+    source: str = Field(coerce_numbers_to_str=False)  # coercion would refuse a file name that is not UTF-8
     split: str | None = None
     config: str | None = None
     revision: str | None = None
@@ -56,6 +56,10 @@ class Plan(BaseModel):
 def make_plan(source: str | Path, **options: Any) -> Plan:
     """The plan for one source or a mixture file. An option that is None is left at its default."""
     settings = {key: value for key, value in options.items() if value is not None}
+    if not source:
+        raise InputError("The source is empty. Give a preset, a hub id, a folder or a file.")
+    if isinstance(source, Path):
+        source = source.expanduser().absolute()  # so that a folder called `math` is not taken for the preset
     is_mixture = Path(source).suffix.lower() in (".yaml", ".yml")
     settings = (_read_mixture(Path(source)) if is_mixture else {"sources": [{"source": str(source)}]}) | settings
     shared = {key: settings.pop(key) for key in Source.model_fields if key in settings and key != "split"}

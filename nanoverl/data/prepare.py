@@ -122,7 +122,7 @@ def _write_folder(cleaned: CleanedRows, out: Path, name: str) -> dict[Path, int]
 
 def _write_parquet(batches: Iterable[pa.RecordBatch], path: Path) -> dict[str, Any]:
     rows = 0
-    with pq.ParquetWriter(path, SCHEMA) as writer:
+    with path.open("wb") as file, pq.ParquetWriter(file, SCHEMA) as writer:
         for batch in batches:
             writer.write_batch(batch)
             rows += len(batch)

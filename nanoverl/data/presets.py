@@ -1,9 +1,12 @@
 """The data sets that have a short name. Importing this loads nothing heavy."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from nanoverl.data import addition
+from nanoverl.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -46,3 +49,23 @@ _NAMES = {alias: name for name, preset in PRESETS.items() for alias in (name, *p
 def preset_name(text: str) -> str | None:
     """The canonical name that `aime`, `nanoverl/aime` or `gsm8k:test` stands for; None for anything else."""
     return _NAMES.get(text.partition(":")[0].lower().removeprefix("nanoverl/").replace("-", "_"))
+
+
+def preset_split(name: str, chosen: str | None, default: str) -> str:
+    """The split `chosen`, which must exist; without one, `default` or the preset's only split."""
+    splits = PRESETS[name].splits
+    if len(splits) == 1 and (not chosen or chosen in splits.values()):
+        return next(iter(splits))
+    if (chosen or default) not in splits:
+        raise InputError(f"{name} has no split {chosen or default!r}. Give one of: {', '.join(splits)}.")
+    return chosen or default
+
+
+def data_home() -> Path:
+    return Path(os.environ.get("NANOVERL_DATA") or "~/.cache/nanoverl/data").expanduser().absolute()
+
+
+def preset_path(name: str, split: str) -> Path:
+    """Where a preset is kept once it has been prepared with its default prompts."""
+    folder, stem = ("deepscaler", DEEPSCALER_FILES[name]) if name in DEEPSCALER_FILES else (name, split)
+    return data_home() / folder / f"{stem}.parquet"

@@ -61,13 +61,13 @@ class Converter:
             reply = self._read_question(problem, cell(row, self.columns.question))
             extra = {key: value for key, value in row.items() if key not in self.used}
             if self.columns.is_verl:
-                extra |= user_columns(row["extra_info"]) if isinstance(row.get("extra_info"), dict) else {}
-                problem.data_source = self.source.data_source or str(row.get("data_source") or self.name)
+                extra |= packed_columns(row)
+                problem.data_source = self.source.data_source or _clean(str(row.get("data_source") or self.name))
             problem.columns = _to_json(extra)
             tests = self._find_tests(row)
             self._finish_prompt(problem, tests)
             if tests is None:
-                problem.ability = str(row.get("ability") or "math") if self.columns.is_verl else "math"
+                problem.ability = _clean(str(row.get("ability") or "math")) if self.columns.is_verl else "math"
                 self._read_gold(problem, row, reply)
             else:
                 problem.ability, problem.style, problem.ground_truth = "code", "tests", json.dumps(tests, default=str)
@@ -112,7 +112,7 @@ class Converter:
         elif self.columns.is_verl:
             return  # a finished prompt, which may ask for its answer in another form
         elif tests is not None:
-            instruction = code_instruction(tests, last["content"])
+            instruction = _clean(code_instruction(tests, last["content"]))
         elif not any("\\boxed" in turn["content"] and _ASKS_FOR_BOX.search(turn["content"]) for turn in problem.prompt):
             instruction = MATH_INSTRUCTION
         if instruction and instruction.strip() not in last["content"]:
@@ -139,11 +139,11 @@ class Converter:
         if is_any_of or (self.is_spreadsheet and isinstance(value, str) and value.startswith(("['", '["'))):
             value = decode_cell(value)
         if isinstance(value, list):
-            answers = list(dict.fromkeys(self._one_answer(item) for item in value if not is_blank(item)))
+            answers = list(dict.fromkeys(self._one_answer(problem, item) for item in value if not is_blank(item)))
         elif is_blank(value):
             answers = []
         else:
-            answers = [self._one_answer(value)]
+            answers = [self._one_answer(problem, value)]
             if isinstance(value, str) and not answers[0].isdigit() and answers[0] == value.strip():
                 answers = [self._check_typing(problem, answers[0])]
         if not answers:
@@ -160,9 +160,13 @@ class Converter:
         if why := gold_problem(answers[0] if len(answers) == 1 else answers):
             raise Flaw("ungradable", f"the answer {brief(problem.ground_truth)} can't be graded: {why}")
 
-    def _one_answer(self, value: Any) -> str:
+    def _one_answer(self, problem: Problem, value: Any) -> str:
         text = _clean(golds.gold_text(value))
         if (marked := golds.marked_answer(text)) is not None:
+            if text.count("\\boxed") > 1 and golds.marked_answer(text[: text.rfind("\\boxed")]) not in (None, marked):
+                problem.doubt = (
+                    f"it has several boxes that differ, and the last, {brief(marked)}, is taken as the answer"
+                )
             return marked
         if (self.columns.worked or not self.columns.answer) and len(text.split()) > 3:
             raise Flaw("ungradable", f"the solution {brief(text)} has no final answer after #### or in a box")
@@ -181,6 +185,15 @@ class Converter:
         return gold
 
 
+def packed_columns(row: Row) -> Row:
+    """The user's own columns, in a row that has verl's schema."""
+    info = row.get("extra_info")
+    try:
+        return dict(user_columns(info)) if isinstance(info, dict) else {}
+    except (ValueError, TypeError):  # it has a field named `columns` of its own
+        return dict(row["extra_info"])
+
+
 def _message(turn: Any) -> dict[str, str]:
     role, content = None, None
     if isinstance(turn, dict):
@@ -191,18 +204,20 @@ def _message(turn: Any) -> dict[str, str]:
         content = "".join(part["text"] for part in content)
     if not isinstance(role, str) or not isinstance(content, str):
         raise Flaw("unreadable", f"{brief(turn)} is not a chat message with a role and text")
-    return {"role": _ROLES.get(role.lower(), role.lower()), "content": _clean(content)}
+    return {"role": _ROLES.get(role.lower(), _clean(role.lower())), "content": _clean(content)}
 
 
 def _clean(text: str) -> str:
-    """The same text, however the user's system stores accents."""
+    """The same text, however the user's system stores accents and spaces."""
     if not text.isascii():
         if re.search("[\ud800-\udfff]", text):
             raise Flaw("unreadable", f"{brief(text)} holds half of a Unicode character. Type that character again")
         text = unicodedata.normalize("NFC", text)
+        if text.count("\xa0") > text.count(" "):  # pasted from a web page; a few among plain spaces are meant
+            text = text.replace("\xa0", " ")
     if ("\f" in text or "\b" in text or "\t" in text or "\r" in text) and (found := _EATEN_BACKSLASH.search(text)):
         raise Flaw("unreadable", f"{found[0]!r} is a LaTeX command that lost its backslash. In JSON, write it twice")
-    return text.strip()
+    return text.rstrip("\0").strip()
 
 
 def _to_json(columns: Row) -> str:

@@ -86,6 +86,6 @@ def _read_parquet(file: IO[bytes], path: Path) -> NumberedRows:
         parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         check_format(parquet.schema_arrow, path)
         yield from arrow_rows(parquet.iter_batches(batch_size=256, use_threads=False))
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeError, OverflowError) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"{path} is not a whole parquet file ({cause}). Copy or download it again.") from None

@@ -26,7 +26,7 @@ QUESTION_NAMES = (
 )
 ANSWER_NAMES = (
     *("finalanswer", "answer", "groundtruth", "gold", "goldanswer", "correctanswer", "expectedanswer"),
-    *("referenceanswer", "answers", "target", "a"),
+    *("referenceanswer", "answers", "target", "result", "a"),
 )
 SOLUTION_NAMES = ("solution", "solutions", "output", "response")
 TESTS_NAMES = ("tests", "verificationinfo", "inputoutput", "unittests")
@@ -38,8 +38,8 @@ brief = _brief.repr
 
 
 def plain_name(name: Any) -> str:
-    """`Final Answer`, `final_answer` and `finalAnswer:` are one name."""
-    return re.sub(r"[\W_]+", "", str(name)).casefold()
+    """`Final Answer`, `final_answer` and `finalAnswer (LaTeX):` are one name. `Problem #` is not `problem`."""
+    return re.sub(r"(?<=.)\(.*\)|[\W_]", "", str(name).replace("#", "number")).casefold()
 
 
 def is_blank(value: Any) -> bool:

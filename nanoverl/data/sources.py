@@ -3,6 +3,8 @@
 import difflib
 import hashlib
 import json
+import logging
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +13,12 @@ from typing import Any
 from nanoverl.data.addition import addition_problems
 from nanoverl.data.hub import load_split
 from nanoverl.data.options import Source
-from nanoverl.data.presets import PRESETS, preset_name
+from nanoverl.data.presets import PRESETS, preset_name, preset_split
 from nanoverl.data.readers import arrow_rows, file_format, read_numbered_rows
 from nanoverl.data.rows import NumberedRows
 from nanoverl.errors import InputError
+
+log = logging.getLogger(__name__)
 
 BENCHMARK_SPLITS = ("test", "validation")
 _DATA_EXTENSION = re.compile(r"(\.(parquet|jsonl?|ndjson|csv|tsv|txt|xlsx?|gz|bz2|xz))+$", re.IGNORECASE)
@@ -38,22 +42,14 @@ def generated_sha256(split: str) -> str:
     return hashlib.sha256(json.dumps(addition_problems(split)).encode()).hexdigest()
 
 
-def preset_split(name: str, chosen: str | None, default: str) -> str:
-    """The split `chosen`, which must exist; without one, `default` or the preset's only split."""
-    splits = PRESETS[name].splits
-    if len(splits) == 1 and (not chosen or chosen in splits.values()):
-        return next(iter(splits))
-    if (chosen or default) not in splits:
-        raise InputError(f"{name} has no split {chosen or default!r}. Give one of: {', '.join(splits)}.")
-    return chosen or default
-
-
 def open_source(source: Source, default_split: str) -> OpenSource:
     path, is_benchmark = Path(source.source).expanduser(), default_split in BENCHMARK_SPLITS
     location, _, chosen = source.source.partition(":")
     chosen = chosen or source.split or ""
     if name := preset_name(location):
         preset, split = PRESETS[name], preset_split(name, chosen, default_split)
+        if is_benchmark and split == "train" and not chosen:
+            log.warning(f"{name} has no split {default_split!r}, so its training problems are used.")
         if preset.hub_id is None:
             origin: dict[str, Any] = {"split": split, "sha256": generated_sha256(split)}
             return OpenSource(name, enumerate(addition_problems(split), 1), origin, split == "test")
@@ -67,13 +63,13 @@ def open_source(source: Source, default_split: str) -> OpenSource:
         is_spreadsheet = file_format(path) in ("csv", "xlsx")
         origin = {"files": {str(path.resolve()): file_sha256(path)}}
         return OpenSource(
-            _DATA_EXTENSION.sub("", path.name), _read(source, [path]), origin, is_benchmark, is_spreadsheet
+            _DATA_EXTENSION.sub("", _file_name(path)), _read(source, [path]), origin, is_benchmark, is_spreadsheet
         )
     if path.is_dir():
         location, chosen = str(path), source.split or ""
     folder = Path(location).expanduser()
     if folder.is_dir():
-        name, location = folder.resolve().name, str(folder.resolve())
+        name, location = _file_name(folder.resolve()), str(folder.resolve())
     elif re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", location) and not _DATA_EXTENSION.search(location):
         name = location
     else:
@@ -81,6 +77,11 @@ def open_source(source: Source, default_split: str) -> OpenSource:
         hint = f"Did you mean {close[0]}?" if close else f"The presets are {', '.join(PRESETS)}."
         raise InputError(f"{source.source} is not a file, a folder, a preset or a hub id (owner/name). {hint}")
     return _open_dataset(source, name, location, chosen or default_split, is_benchmark, strict=bool(chosen))
+
+
+def _file_name(path: Path) -> str:
+    """As text that Arrow can store, whatever the locale."""
+    return os.fsencode(path.name).decode(errors="replace")
 
 
 def _open_dataset(source: Source, name: str, location: str, split: str, is_benchmark: bool, strict: bool) -> OpenSource:

@@ -3,7 +3,10 @@
 import csv
 import io
 import itertools
+import logging
+import math
 import re
+import statistics
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence, Set
@@ -13,6 +16,8 @@ from typing import IO, Any
 
 from nanoverl.data.rows import BrokenRow, NumberedRows, brief, is_blank, plain_name
 from nanoverl.errors import InputError
+
+log = logging.getLogger(__name__)
 
 HEADER_SEARCH_ROWS = 50
 MAX_CELL_CHARS = 64 << 20
@@ -32,9 +37,10 @@ def read_csv(file: IO[str], path: Path, names: Set[str]) -> NumberedRows:
         return _known(header, names), sum(len(row) == len(header) > 1 for row in rows)
 
     separator = declared[1] if declared else max(",\t;|", key=fit)
-    # Tab-separated text is often written with no quoting at all, and then a problem may open with a quotation mark.
-    unquoted = separator == "\t" and any(re.search(r'(?:^|\t)"(?:[^"\t]|"")*+"[^\t\n"]', line) for line in head)
-    quoting: Any = csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_MINIMAL
+    if separator == "\t" and _breaks_quoting(head):
+        log.warning(f"{path} does not follow the rules of quoting, so its quotation marks are read as plain text.")
+        quoting = csv.QUOTE_NONE
     reader = csv.reader(
         itertools.chain(head, file), delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting
     )
@@ -51,7 +57,16 @@ def read_csv(file: IO[str], path: Path, names: Set[str]) -> NumberedRows:
                 'Close it, and write each quotation mark inside it twice ("").'
             ) from None
 
-    yield from _rows_under_header(records(), path, names)
+    yield from _rows_under_header(records(), path, names, separated=True)
+
+
+def _breaks_quoting(lines: list[str]) -> bool:
+    """Tab-separated text is often written with no quoting at all, and then a problem may open with a quotation."""
+    try:
+        list(csv.reader(lines, delimiter="\t", skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        return "expected after" in str(error)  # not merely a cell that goes on past these lines
+    return False
 
 
 def read_xlsx(file: IO[bytes], path: Path, names: Set[str], sheet: str | None) -> NumberedRows:
@@ -128,13 +143,16 @@ def _find_header(rows: Sequence[Cells], names: Set[str]) -> int:
     return next(itertools.chain(candidates, (at for at in full[:3] if _known(rows[at], names - {"a", "q"})), full))
 
 
-def _rows_under_header(records: Iterable[Cells], path: Path, names: Set[str]) -> NumberedRows:
+def _rows_under_header(records: Iterable[Cells], path: Path, names: Set[str], separated: bool = False) -> NumberedRows:
     records = iter(records)
     head = list(itertools.islice(records, HEADER_SEARCH_ROWS))
     if not any(map(_filled, head)):
         return
     header_at = _find_header(head, names)
     header = ["" if cell is None else str(cell).strip() for cell in head[header_at]]
+    # A stray separator shifts cells to the right, even when the cell that it pushes out is an empty one.
+    widths = [len(cells) for cells in head[header_at + 1 :] if _filled(cells)]
+    widest = max(len(header), statistics.median_low(widths or [0])) if separated else math.inf
     while not header[-1]:
         header.pop()
     for name in header:
@@ -146,7 +164,7 @@ def _rows_under_header(records: Iterable[Cells], path: Path, names: Set[str]) ->
         cells = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
         if all(cell is None or cell == "" for cell in cells):
             continue
-        if len(cells) > len(keys) and _filled(cells[len(keys) :]):
+        if len(cells) > len(keys) and (len(cells) > widest or _filled(cells[len(keys) :])):
             yield (
                 number,
                 BrokenRow(
