@@ -42,9 +42,9 @@ class WorkerPool:
         self._forget_workers()
 
     def _forget_workers(self) -> None:
-        self._owner = os.getpid()
         self._slots = threading.Semaphore(self._size)
         self._idle: list[subprocess.Popen] = []
+        self._owner = os.getpid()  # last, or another thread could take one of the parent's workers meanwhile
 
     def call(self, *args: Any, seconds: float, cpu_seconds: float = 0.0) -> Any:
         """Run the function, for at most `seconds` on the clock and, unless it is 0, `cpu_seconds` of processor time."""
@@ -158,6 +158,7 @@ def serve() -> None:
 
 
 def _set_timers(seconds: float, cpu_seconds: float) -> None:
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)  # the last call may have left a handler
+    for alarm in (signal.SIGALRM, signal.SIGPROF):
+        signal.signal(alarm, signal.SIG_DFL)  # the last call may have left a handler
     signal.setitimer(signal.ITIMER_REAL, seconds)
     signal.setitimer(signal.ITIMER_PROF, cpu_seconds)

@@ -31,7 +31,8 @@ def grade_math(
     except BadGold as problem:
         return Verdict("bad_gold", detail=str(problem))
     final = final_part(response, in_reasoning) or ""
-    answer = find_answer(final, require_box=require_box, truncated=truncated, in_parts=any(map(has_parts, golds)))
+    in_parts = final.count("\\boxed") > 1 and any(map(has_parts, golds))
+    answer = find_answer(final, require_box=require_box, truncated=truncated, in_parts=in_parts)
     if not answer:
         return Verdict("no_answer")
     verdict = Verdict("wrong", answer)

@@ -20,6 +20,10 @@ DIGITS = 50  # constants that agree to this many significant digits are equal
 
 # The parser takes "n(n+1)" for a call of the function n.
 _PRODUCT = re.compile(r"(\\[a-zA-Z]+(?:[_^]\{[^{}]*\})* ?\(?)|([a-eh-zA-Z](?:_\{[^{}]*\})?) ?(?=\()")
+# And it lets the argument in "\cos t \cdot 2" run on.
+_BARE_ARGUMENT = re.compile(r"(\\(?:sin|cos|tan|cot|sec|csc|ln|log)(?:[_^]\{[^{}]*\})*) ?(\d*[a-z]|\d+)(?= ?\\cdot)")
+# It reserves d for differentials, I for the imaginary unit and \gamma for the function.
+_RESERVED = re.compile(r"(?:\\gamma|[dI])(?!_)|(\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+|_\{[^{}]*\})")
 
 
 class _Parser(_Latex2Sympy):
@@ -62,7 +66,10 @@ def _compare(answer: str, gold: str, tolerance: Fraction) -> bool | None:
 
 @lru_cache(maxsize=1024)
 def _parse(text: str) -> Any:
-    text = _PRODUCT.sub(lambda found: found[1] or f"{found[2]} \\cdot ", text)
+    text = text.replace("\\cr", "\\\\")
+    text = _PRODUCT.sub(lambda found: found[1] or f"{found[2]} \\cdot ", _BARE_ARGUMENT.sub(r"\1(\2)", text))
+    if "\\int" not in text:
+        text = _RESERVED.sub(lambda found: found[1] or f"\\variable{{{found[0]}}}", text)
     parsed = _Parser(is_real=True, config=ConversionConfig(lowercase_symbols=False)).parse(text)
     parsed = parsed.xreplace({symbol: sympy.I for symbol in parsed.free_symbols if symbol.name == "i"})
     return parsed.replace(_is_odd_root_of_negative, lambda root: (-1) ** root.exp.p * (-root.base) ** root.exp)
@@ -74,8 +81,9 @@ def _is_odd_root_of_negative(node: Any) -> bool:
 
 def _equal(answer: str, gold: str, tolerance: Fraction) -> bool:
     found, expected = _parse(answer), _parse(gold)
-    if not (isinstance(found, sympy.Expr) and isinstance(expected, sympy.Expr)):
-        return _same_relation(found, expected)
+    scalars = [isinstance(side, sympy.Expr) and not side.is_Matrix for side in (found, expected)]
+    if not all(scalars):
+        return not any(scalars) and _same_structure(found, expected)
     if found.is_number and expected.is_number:
         return _close(found, expected, tolerance)
     # A numeric test is quick where simplifying a difference that is not zero can take for ever.
@@ -93,6 +101,8 @@ def _equal(answer: str, gold: str, tolerance: Fraction) -> bool:
 
 def _close(found: Any, expected: Any, tolerance: Fraction) -> bool:
     found, expected = found.doit(), expected.doit()
+    if expected.is_infinite:
+        return bool(found == expected)
     if expected == 0 and not tolerance:  # no relative test can tell 0 from a tiny value
         return bool(found.equals(0))
     size = abs(expected.evalf(DIGITS + 10))
@@ -102,10 +112,9 @@ def _close(found: Any, expected: Any, tolerance: Fraction) -> bool:
     return bool(distance <= sympy.Rational(*tolerance.as_integer_ratio()) + size / 10**DIGITS)
 
 
-def _same_relation(found: Any, expected: Any) -> bool:
-    if isinstance(found, sympy.Expr) or isinstance(expected, sympy.Expr):
-        return False
-    if found.is_Relational and expected.is_Relational:
+def _same_structure(found: Any, expected: Any) -> bool:
+    """Relations, sets and matrices."""
+    if isinstance(found, sympy.Rel) and isinstance(expected, sympy.Rel):
         # math-verify finds any two equations without solutions equal.
         if found.free_symbols != expected.free_symbols or not found.free_symbols:
             return False
@@ -114,6 +123,9 @@ def _same_relation(found: Any, expected: Any) -> bool:
             return bool(ratio.is_number and ratio.is_finite and ratio != 0)
         if "==" in (found.rel_op, expected.rel_op):
             return False
+        if len(expected.free_symbols) == 1:  # it can't solve inequalities, but can compare one with a set
+            expected = expected.doit().as_set()
+    found, expected = (side.doit() if isinstance(side, sympy.Set) else side for side in (found, expected))
     return verify(expected, found, allow_set_relation_comp=True, timeout_seconds=None, raise_on_error=True)
 
 

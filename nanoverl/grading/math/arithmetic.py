@@ -18,7 +18,9 @@ MAX_BITS = 50_000  # about 15,000 digits
 _MAX_DEPTH = 50
 _UNKNOWN = complex(math.nan)
 _CONSTANTS = {"\\pi": complex(math.pi), "e": complex(math.e), "i": 1j}
-_TOKEN = re.compile(r"\d*\.\d*\\(?:overline|bar)\{\d+\}|\d+\.?\d*|\.\d+|(?:\\[a-zA-Z]+|[a-zA-Z])(?:_\{[^{}]*\})?|\S", re.ASCII)
+_TOKEN = re.compile(
+    r"\d*\.\d*\\(?:overline|bar)\{\d+\}|\d+\.?\d*|\.\d+|(?:\\[a-zA-Z]+|[a-zA-Z])(?:_\{[^{}]*\})?|\S", re.ASCII
+)
 _CLOSERS = {"(": ")", "{": "}", "[": "]"}
 _ENDS_PRODUCT = {"", "+", "-", "\\cdot", "/", ":", ")", "}", "]"}
 
@@ -44,6 +46,12 @@ def approximate(value: Value) -> complex:
     except OverflowError:
         return _UNKNOWN
     return number if value == 0 or 1e-150 < max(abs(number.real), abs(number.imag)) < 1e150 else _UNKNOWN
+
+
+def magnitude(value: Value) -> float:
+    """The built-in `abs` of a complex NaN raises OverflowError if an earlier C call left `errno` set."""
+    number = approximate(value)
+    return math.hypot(number.real, number.imag)
 
 
 class _Calculator:
@@ -110,6 +118,11 @@ class _Calculator:
         if token == "\\sqrt":
             degree = self.argument() if self.peek() == "[" else Fraction(2)
             return _power(self.argument(), _power(degree, Fraction(-1)))
+        if token == "\\exp":
+            return _power(_CONSTANTS["e"], self.argument())
+        if token == "\\Gamma" and self.peek() == "(":
+            below = _add(self.argument(), Fraction(-1))
+            return _falling(below, below)
         if re.match(r"\.?[0-9]|\.\\", token):
             return _number(token)
         if token in _CONSTANTS:
@@ -141,7 +154,7 @@ def _add(left: Value, right: Value) -> Value:
     if isinstance(left, Fraction) and isinstance(right, Fraction):
         return _bounded(left + right)
     total = approximate(left) + approximate(right)
-    return total if abs(total) >= 1e-3 * abs(approximate(left)) else _UNKNOWN  # cancellation leaves rounding error
+    return total if magnitude(total) >= 1e-3 * magnitude(left) else _UNKNOWN  # cancellation leaves rounding error
 
 
 def _multiply(left: Value, right: Value) -> Value:
@@ -158,7 +171,7 @@ def _power(base: Value, exponent: Value) -> Value:
             raise TooLarge
         if exponent.denominator == 1:
             return _bounded(base**exponent.numerator)
-    elif abs(exponent) > MAX_BITS if isinstance(exponent, Fraction) else abs(approximate(exponent)) > MAX_BITS:
+    elif (abs(exponent) if isinstance(exponent, Fraction) else magnitude(exponent)) > MAX_BITS:
         raise TooLarge
     number = approximate(base) + 0  # adding 0 turns an imaginary part of -0.0, which picks the other root, into 0.0
     if isinstance(exponent, Fraction) and exponent.denominator % 2 and number.imag == 0 and number.real < 0:

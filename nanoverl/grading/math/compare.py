@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from nanoverl.grading.math import symbolic
-from nanoverl.grading.math.arithmetic import TooLarge, Value, approximate, calculate
+from nanoverl.grading.math.arithmetic import TooLarge, Value, approximate, calculate, magnitude
 from nanoverl.grading.math.notation import normalise, squeeze
 from nanoverl.grading.math.structure import Node, read
 from nanoverl.grading.math.units import QUALIFIER, split_unit
@@ -17,6 +17,7 @@ _UNORDERED = ("list", "or", "set", "union")
 _CHOICE = re.compile(r"(?i:(?:option|choice) )?(?:\( ?([A-Ja-j]) ?\)|([A-J]) ?[.:)]|([A-Ja-j])$|([A-J]) (?=\())(.*)")
 _CLOCK = re.compile(r"\d\d?:[0-5]\d")
 _WORDS = re.compile(r"[A-Za-z]{3}[A-Za-z '-]*")
+_LETTER = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]")
 _OPERATION = re.compile(r"\\(?:sum|prod|i+nt|lim)(?![a-z])")
 _TO_UNIT = {"percent": ("", "({}) \\cdot 100"), "degree": ("radian", "({}) \\cdot 180 / \\pi")}
 
@@ -35,9 +36,19 @@ def equal(answer: str, gold: str) -> bool:
     if found.kind in _UNORDERED and expected.kind == "value" and "," in gold:
         expected = read(gold, thousands=False)  # "2,125" may be two answers
     try:
-        return _same(found, expected)
+        if _same(found, expected):
+            return True
+        return _is_calculation(found, expected) and _ask_worker(found.text, expected.text)
     except TooLarge:
         return False
+
+
+def _is_calculation(answer: Node, gold: Node) -> bool:
+    """Whether sets or matrices may yet be equal, once the operations on them are carried out."""
+    texts = f"{answer.text} {gold.text}"
+    if "value" in (answer.kind, gold.kind) and "\\begin" in answer.text and "\\begin" in gold.text:
+        return True
+    return bool(re.search(r"\\(?:cap|setminus)\b", texts)) or ("\\cup" in texts and answer.kind != gold.kind)
 
 
 def _same(answer: Node, gold: Node) -> bool:
@@ -45,10 +56,10 @@ def _same(answer: Node, gold: Node) -> bool:
         return _same_relation(answer, gold)
     if answer.name and gold.name:
         if _names_clash(answer.name, gold.name):
-            return answer.kind == gold.kind == "value" and _same_relation(answer, gold)  # "x = y/2" and "y = 2x"
+            return gold.name in answer.text and _same_relation(answer, gold)  # "x = y/2" is "y = 2x"
         answer = _with_argument_of(gold, answer)
     if gold.kind == "value":
-        if answer.kind == "or" or (answer.kind == "set" and len(answer.parts) == 1):
+        if answer.kind in ("or", "list", "set"):
             return all(_same(part, gold) for part in answer.parts)  # "1/2 or 0.5" is one answer
         return answer.kind == "value" and _same_quantity(answer.text, gold.text)
     if gold.kind == "set" and len(gold.parts) == 1 and answer.kind != "set":
@@ -100,12 +111,16 @@ def _same_relation(answer: Node, gold: Node) -> bool:
         ends_in_answer = len(answer.parts) > 2 or not (re.search("[a-zA-Z]", left) and re.search(r"\d", left))
         if ends_in_answer and not (gold.name and re.search("[a-zA-Z]", left)):
             return _same(answer.parts[-1], gold)
-    if answer.kind == gold.kind == "relation" and answer.signs == gold.signs and all(map(_same, answer.parts, gold.parts)):
+    if (
+        answer.kind == gold.kind == "relation"
+        and answer.signs == gold.signs
+        and all(map(_same, answer.parts, gold.parts))
+    ):
         return True
-    texts = [_as_relation(node) for node in (answer, gold)]
-    if not all(texts) or max(len(answer.parts), len(gold.parts)) > 2:
+    found, expected = _as_relation(answer), _as_relation(gold)
+    if not found or not expected or max(len(answer.parts), len(gold.parts)) > 2:
         return False
-    return _ask_worker(*texts)
+    return _ask_worker(found, expected)
 
 
 def _as_relation(node: Node) -> str:
@@ -134,19 +149,19 @@ def _quantity(text: str) -> tuple[str, str]:
 def _same_value(answer: str, gold: str) -> bool:
     if squeeze(answer).removeprefix("+") == squeeze(gold).removeprefix("+"):
         return bool(gold)
-    if _WORDS.fullmatch(answer) and _WORDS.fullmatch(gold) or QUALIFIER.search(f"{answer} | {gold}"):
+    if (_WORDS.fullmatch(answer) and _WORDS.fullmatch(gold)) or QUALIFIER.search(f"{answer} | {gold}"):
         return _plain_words(answer) == _plain_words(gold)  # as products of letters, "east" would equal "seat"
-    if _CLOCK.fullmatch(answer) and _CLOCK.fullmatch(gold):
-        return answer.lstrip("0") == gold.lstrip("0")
+    if (_CLOCK.fullmatch(answer) and _CLOCK.fullmatch(gold)) or answer.count(":") > 1 or gold.count(":") > 1:
+        return answer.lstrip("0") == gold.lstrip("0")  # these colons don't divide
     found, expected = calculate(answer), calculate(gold)
     tolerance = _rounding(gold, GOLD_DIGITS, found) or _rounding(answer, ANSWER_DIGITS, expected)
-    has_letters = re.search(r"(?<![\\a-zA-Z])[a-zA-Z]", f"{answer} {gold}")
+    if re.search(r"(?<![\\{a-zA-Z])[a-zA-Z]{3}", answer) and not _LETTER.search(gold):
+        return False  # as a product, "anything but 0" would be 0
     if isinstance(found, Fraction) and isinstance(expected, Fraction):
-        if not has_letters:
+        if not _LETTER.search(f"{answer} {gold}"):
             return abs(found - expected) <= tolerance
         return found == expected and _ask_worker(answer, gold)
-    distance = abs(approximate(found) - approximate(expected))
-    if distance > tolerance + 1e-7 * abs(approximate(expected)):  # False for NaN
+    if magnitude(approximate(found) - approximate(expected)) > tolerance + 1e-7 * magnitude(expected):  # not for NaN
         return False
     if "\\infty" in (answer.lstrip("+- "), gold.lstrip("+- ")) or not answer:
         return False
@@ -170,6 +185,8 @@ def _rounding(decimal: str, digits: int, other: Value) -> Fraction:
 def _ask_worker(answer: str, gold: str, tolerance: Fraction = Fraction(0)) -> bool:
     if _OPERATION.search(answer) and not _OPERATION.search(gold):
         return False  # a sum, integral or limit that is left standing restates the question
+    if re.search(r"\d \d|\.\d*\.", answer):
+        return False  # the parser would run these digits together
     if len(answer) > 200 + 3 * len(gold):
         return False  # the parser's time grows steeply with length
     calculate(answer), calculate(gold)  # raises TooLarge

@@ -5,30 +5,32 @@ Apart from a few linear scans, only bounded stretches of the text are read.
 """
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from nanoverl.grading.math.prose import CORRECTION, RETRACTION, corrected_answer, stated_answer
 
 MAX_ANSWER = 2000  # characters
-_NEARBY = 200  # characters around a box that can change its meaning
+_NEARBY = 300  # characters around a box that can change its meaning
 
 _OPENER = r"\\(?:boxed|fbox)\s*+\{"
 _LAST_OPENER = re.compile(rf"(?s:.*)({_OPENER})")
 _BRACE = re.compile(rf"{_OPENER}|\\[\\{{}}]|[{{}}]")
-_LAST_HASH_LINE = re.compile(r"(?s:.*)(?<!#)####[ \t]*+((?:[-−+$(.\d]|\\[^\n])(?!\d*\. \D)[^\n#*:]{0,200}+)(\n|\Z)")
+_LAST_HASH_LINE = re.compile(
+    r"(?s:.*)(?<!#)####[ \t]*+((?:[-−+$(.\d]|\\[^\n])(?!\d*\.? [A-Z][a-z])[^\n#*:]{0,200}+)(\n|\Z)"
+)
 
 _MARKUP = r"(?:[\s$*]|\\[][(), ;]|\\q?quad|\\text\{|\})*+"
-_NEGATED = re.compile(rf"(?i)(?:\bnot|n't|\bnever|\\neq?|≠)(?: be| equal(?: to)?)?{_MARKUP}\Z")
-_OR_BEFORE = re.compile(rf"(?<![\w.])(-?\d[\d./]*+){_MARKUP},? or{_MARKUP}\Z")
+_NEGATED = re.compile(rf"n(?:(?<!\wn)(?:ot|ever)|'t|(?<=\\n)eq?)(?: be| equal(?: to)?)?{_MARKUP}\Z")
+_OR_BEFORE = re.compile(rf"(?<![\w.])(-?\d[\d./]*+){_MARKUP},? ?or{_MARKUP}\Z")
 _OR_AFTER = re.compile(
-    rf"{_MARKUP}[,.(]?{_MARKUP}\(?[Oo]r(?: maybe| perhaps| possibly)?{_MARKUP}(-?\d+(?:[./,]\d+)*(?:\\?%|(?=[$.)]|\\\)|\s*\Z)))"
+    rf"{_MARKUP}[,.(]?{_MARKUP}\(?[Oo]r(?: maybe| perhaps| possibly)?{_MARKUP}"
+    r"(-?\d+(?:[./,]\d+)*(?:\\?%|(?=[$.)]|\\\)|\s*\Z)))"
 )
 _UNDECIDED = re.compile(r"(?i)\b(?:or|alternatively|maybe|perhaps|possibly)\b")
-_ONLY_CONNECTIVES = re.compile(r"(?:\\[a-z]+|and\b|[A-Za-z]\b|\d[.)]|[^A-Za-z=]|(?<=[\w})])\s?=)*+")
+_ONLY_CONNECTIVES = re.compile(r"(?:\\[a-z]+|and\b|[A-Za-z](?:_\S+|\(\w\))? ?=|[A-Za-z]\b|[^A-Za-z=])*+")
 
 
-@dataclass(frozen=True)
-class _Box:
+class _Box(NamedTuple):
     start: int
     end: int
     content: str
@@ -51,7 +53,7 @@ def find_answer(text: str, *, require_box: bool = False, truncated: bool = False
         return _boxed_answer(text, last_box_at, in_parts, unboxed_counts=not (require_box or truncated))
     if require_box:
         return None
-    if line := "####" in text and _LAST_HASH_LINE.match(text):
+    if "####" in text and (line := _LAST_HASH_LINE.match(text)):
         if truncated and not line[2]:
             return None
         return _unless_corrected(stated_answer(line[1], marked=True), text[line.end() :], not truncated)
@@ -80,8 +82,7 @@ def _complete_boxes(text: str) -> list[_Box]:
 
 
 def _boxed_answer(text: str, last_box_at: int, in_parts: bool, unboxed_counts: bool) -> str | None:
-    earliest = max(0, last_box_at - MAX_ANSWER)
-    first_at = text.find("\\boxed", earliest, last_box_at)
+    first_at = text.find("\\boxed", max(0, last_box_at - (MAX_ANSWER if in_parts else _NEARBY)), last_box_at)
     first_at = last_box_at if first_at < 0 else first_at
     boxes = _complete_boxes(text[first_at : last_box_at + MAX_ANSWER + len("\\boxed{}")])
     if not boxes or first_at + boxes[-1].end <= last_box_at or not re.search(r"[^\s$]", boxes[-1].content):
@@ -94,17 +95,17 @@ def _boxed_answer(text: str, last_box_at: int, in_parts: bool, unboxed_counts: b
         gap = text[first_at + boxes[-1].end : first_at + first.start]
         undecided = len(gap) < 60 and _UNDECIDED.search(gap)
         together = len(gap) < 60 and _ONLY_CONNECTIVES.fullmatch(gap)
-        if CORRECTION.search(gap) or not (undecided or together or (in_parts and "," not in last.content)):
+        if not (undecided or together or (in_parts and "," not in last.content)) or CORRECTION.search(gap):
             break
-        first, joint = boxes.pop(), " or " if undecided or not in_parts else joint
+        first, joint = boxes.pop(), " or " if undecided else joint
         if first.content and first.content not in parts:
             parts.insert(0, first.content)
 
     start, end = first_at + first.start, first_at + last.end
     before, after = text[max(0, start - 40) : start], text[end:]
-    if _NEGATED.search(before):
+    if _NEGATED.search(before.lower().replace("≠", "\\ne")):
         return None
-    if rival := _OR_AFTER.match(after[:_NEARBY]) or (" or" in before and _OR_BEFORE.search(before)):
+    if rival := _OR_AFTER.match(after, 0, _NEARBY) or (_OR_BEFORE.search(before) if " or " in before else None):
         parts, joint = [*parts, rival[1]], " or "
     answer = joint.join(parts)
     return _unless_corrected(answer, after, unboxed_counts) if len(answer) <= MAX_ANSWER else None
@@ -120,8 +121,8 @@ def _tagged_answer(text: str, opening_tag: int, closing_tag: int) -> str | None:
 
 
 def _unless_corrected(answer: str | None, after: str, unboxed_counts: bool) -> str | None:
-    if len(after) < 12:
+    if len(after) < len("is wrong"):
         return answer
     if correction := corrected_answer(after):
-        return correction if unboxed_counts else answer if correction == answer else None
-    return None if RETRACTION.match(after[:_NEARBY]) else answer
+        return correction if unboxed_counts or correction.strip("$") == answer else None
+    return None if RETRACTION.match(after, 0, _NEARBY) else answer

@@ -14,7 +14,9 @@ _FAULTS = {
     "it is empty": re.compile(r"^[\W_]*$"),
     "it is a placeholder for a missing value": re.compile(r"(?i)^(?:nan|null|n/a)$"),
     "it stops in mid-expression": re.compile(r"(?:[\\^_=<>/]|[^+^]\+|\\(?:frac|sqrt|cdot)|\\frac\{[^{}]*\})$"),
-    "it has text stuck to an interval": re.compile(r"(?<![\\\w])\w+(?:\([^][(),]+,[^][(),]+\]|\[[^][(),]+,[^][(),]+\))"),
+    "it has text stuck to an interval": re.compile(
+        r"(?<![\\\w])\w+(?:\([^][(),]+,[^][(),]+\]|\[[^][(),]+,[^][(),]+\))"
+    ),
     "it is prose, not an answer": re.compile(r"(?:(?<![\\\w])[A-Za-z]{2,}+[ ,.]+){20}"),
 }
 
@@ -34,9 +36,9 @@ def gold_problem(gold: Any) -> str | None:
 
 def alternatives(gold: Any) -> list[str]:
     """Every answer that the gold accepts, as text. A list is bad only if none of its items is usable."""
-    if getattr(gold, "ndim", None) == 0:
-        gold = gold[()]  # a numpy scalar stays one, so that a float32 prints as it was typed
-    if not isinstance(gold, list | tuple) and not hasattr(gold, "ndim"):
+    if hasattr(gold, "tolist") and not isinstance(gold, Real):  # a numpy float32 prints as typed only while it is one
+        gold = list(gold) if gold.ndim else gold.tolist()
+    if not isinstance(gold, list | tuple):
         return [_as_text(gold)]
     usable, problem = [], BadGold("it is an empty list")
     for item in gold:

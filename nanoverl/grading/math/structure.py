@@ -13,6 +13,7 @@ _MIRRORED = {"<": ">", ">": "<", "\\le": "\\ge", "\\ge": "\\le"}
 _THOUSANDS = re.compile(r"(?<![\d,.])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
 _MATRIX = re.compile(r"[([]? ?\\begin\{([pbB]?matrix|array)\}(?:\{[lcr]+\})?((?:(?!\\begin).)*)\\end\{\1\} ?[])]?")
 _VARIABLE = re.compile(r"(?:[a-df-zA-Z]|\\(?!pi|infty)[a-z]+)(?:_\{[^{}]*\})?")
+_SET_BUILDER = re.compile(r" ?[a-z] ?(?:\\in ?\\mathbb\{R\} ?)?[|:](.+)")
 _ALL_REALS = re.compile(r"(?i)\\mathbb\{R\}|all real(?:s| numbers)")
 
 
@@ -29,7 +30,7 @@ class Node:
     kind: str
     text: str
     parts: tuple["Node", ...] = ()
-    signs: tuple[str, ...] = ()
+    signs: tuple[str, ...] = ()  # also ("=",) on what was assigned, and ("<",) on an interval written as an inequality
     name: str = ""  # the x of "x = 2" or "x < 2"
 
 
@@ -58,7 +59,7 @@ def _node(text: str, depth: int) -> Node:
     if len(items) > 1 or _has_both_signs(text):
         kind = "or" if any("or" in joint.lower() for joint in joints) else "list"
         parts = nodes([one for item in items for one in _both_signs(item)])
-        is_range = kind == "or" and all(part.kind[0] in "([" and _split(part.text, "<|>|\\\\[lg]e")[1] for part in parts)
+        is_range = kind == "or" and all(part.signs == ("<",) for part in parts)
         return Node("union" if is_range else kind, text, parts)
     if len(pieces := _split(text, r"\\cup\b")[0]) > 1 and not re.match(r"\w ?(?:=|\\in\b)", text):
         return Node("union", text, nodes(pieces))
@@ -78,7 +79,7 @@ def _node(text: str, depth: int) -> Node:
     if _ALL_REALS.fullmatch(text):
         return _REALS
     if inside := _inside_brackets(text):
-        if builder := text[0] == "\\" and re.fullmatch(r" ?[a-z] ?(?:\\in ?\\mathbb\{R\} ?)?[|:](.+)", inside):
+        if text[0] == "\\" and (builder := _SET_BUILDER.fullmatch(inside)):
             return replace(_node(builder[1], depth + 1), name="")
         items = _split(inside, "[,;]")[0]
         if text[0] == "\\" or (text[0] == "{" and len(items) > 1):
@@ -100,7 +101,7 @@ def _relation(text: str, sides: tuple[Node, ...], signs: list[str]) -> Node:
         if not signs:
             return sides[0]
     if set(signs) <= {"=", "\\approx", "\\in"} and _is_name(sides[0].text):
-        return replace(sides[-1], name=sides[0].text, signs=("=",)) if sides[-1].kind != "relation" else sides[-1]
+        return replace(sides[-1], name=sides[0].text, signs=sides[-1].signs or ("=",))
     if set(signs) <= {">", "\\ge"}:
         sides, signs = sides[::-1], [_MIRRORED[sign] for sign in reversed(signs)]
     variables = [index for index, side in enumerate(sides) if _VARIABLE.fullmatch(side.text)]
@@ -119,7 +120,7 @@ def _relation(text: str, sides: tuple[Node, ...], signs: list[str]) -> Node:
 def _is_name(text: str) -> bool:
     """Whether this left side only labels the right, as x, f(x), (a, b) and "angle A" do, and 2x + y does not."""
     text = re.sub(r"_\{[^{}]*\}|(?<=[a-zA-Z])(?:\^\{-1\})?\([^()]*\)|\\(?!pi\b)(?=[a-z])", "", text)
-    return bool(re.fullmatch(r"[a-zA-Z ,'(){}/]*", text)) and not re.fullmatch("[x-z]{2,3}", text)
+    return bool(re.fullmatch(r"[a-zA-Z ,:'(){}/]*", text)) and not re.fullmatch("[x-z]{2,3}", text)
 
 
 def _without(interval: Node, point: Node, text: str) -> Node:

@@ -8,24 +8,27 @@ _UNITS = """
     milliliter millilitre ml, liter litre l, gallon gal, quart, pint, second sec s, minute min, hour hr h, day, week,
     month, year yr, dollar usd ¤, cent, euro, degree deg °, radian rad, percent percentage pct %, newton n, joule j,
     kilojoule kj, watt w, kilowatt kw, volt v, electronvolt ev, pascal pa, hertz hz, kelvin k, celsius c, fahrenheit f,
-    mph, am, pm, square sq, cubic cu, per /
+    mph, kwh, rpm, wpm, ohm, egg, am, pm, square sq, cubic cu, per /
 """
 _NAMES = {alias: names.split()[0] for names in _UNITS.split(",") for alias in names.split()}
-_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SPELLED = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+SMALL_NUMBERS = {str(number): word for number, word in enumerate(_SPELLED)}
 _KNOWN = "|".join(sorted((name for name in _NAMES if name.isalpha() and len(name) > 1), key=len, reverse=True))
 
 # Any noun can be a unit ("5 marbles"), except for the words that change or doubt the value.
 QUALIFIER = re.compile(
-    r"(?i)(?<![\\a-z])(?:not|no|non|never|or|nor|maybe|perhaps|possibly|probably|more|less|fewer|greater|than|least|most"
-    r"|above|below|over|under|except|wrong|incorrect|false|plus|minus|negative|times|divided|squared|cubed|factorial"
+    r"(?i)(?<![\\a-z])(?:not|no|non|never|or|nor|maybe|perhaps|possibly|probably|greater|than|least|most"
+    r"|above|below|over|under|except|wrong|incorrect|false|plus|minus|negative|divided|squared|cubed|factorial"
     r"|root|half|halves|(?:third|fourth|fifth|tenth|hundredth|thousandth)s?|twice|doubled?|point"
-    r"|one|two|three|four|five|six|seven|eight|nine|ten|hundreds|thousands|millions|billions|dozens)\b"
+    r"|one|two|three|four|five|six|seven|eight|nine|ten|hundreds|thousands|millions|billions)\b"
 )
 # In a sentence, only these words belong to the number before them.
 MEASURE = re.compile(rf"(?i)(?: (?:(?!(?:in|am)\b)(?:{_KNOWN})s?|{'|'.join(_SCALES)}|squared|cubed|factorial)\b)+")
 
+# Three letters can be a noun ("cup") or a product ("mgh"); the vowel tells.
 _UNIT = re.compile(
-    rf"(?:(?<=[\d}})!])|(?<=\\pi))(?: ?[%°]|(?:cm|mm|km|kg)\b| \(?(?:[A-Za-z]{{3}}|(?i:{_KNOWN})\b|[ap]\.m))"
+    rf"(?:(?<=[\d}})!])|(?<=\\pi))(?: ?[%°]|(?:cm|mm|km|kg)\b| \(?(?:[A-Za-z]{{4}}|[a-z][aeiou][a-z]|(?i:{_KNOWN})\b|[ap]\.m))"
     r"(?:[A-Za-z /.'-]|\^\{-?\d\}|\\cdot)*+\)?$"
 )
 
@@ -39,12 +42,15 @@ def split_unit(text: str) -> tuple[str, str]:
     """The value and the unit's standard name, which is "" if there is none. A number's base counts as its unit."""
     currency = "dollar" if "¤" in text else ""
     text = text.replace("¤", "").strip()
+    if text.lower() in _SPELLED:
+        return str(_SPELLED.index(text.lower())), ""
     if based := re.fullmatch(r"\(?(\d[\dA-F.]*)\)?_\{ ?(\w+) ?\}", text):
         return based[1], f"base {based[2]}"
     unit = _UNIT.search(text)
     if not unit or QUALIFIER.search(re.sub(r"(?<=[a-z]{2}) (?:squared|cubed)", "", unit[0])):
         return text, currency
-    value, names = text[: unit.start()], []
+    value = text[: unit.start()]
+    names: list[str] = []
     for word in re.findall(r"[a-z]+|[%°/]|-?\d", unit[0].lower().replace(".", "").replace("\\cdot", " ")):
         if word in _SCALES:
             value = f"({value}) \\cdot {_SCALES[word]}"
