@@ -332,3 +332,8 @@ def test_a_bad_gold_is_reported_whatever_the_response(gold, reason):
     for response in ("", boxed("3")):
         verdict = grade_math(response, gold)
         assert (verdict.status, verdict.detail) == ("bad_gold", gold_problem(gold))
+
+
+def test_an_answer_that_stalls_a_worker_is_a_timeout(monkeypatch):
+    monkeypatch.setattr(symbolic, "CPU_SECONDS", 0.2)
+    assert grade_math(boxed("|10^{11}|!"), "3").status == "timeout"

@@ -28,7 +28,8 @@ MEASURE = re.compile(rf"(?i)(?: (?:(?!(?:in|am)\b)(?:{_KNOWN})s?|{'|'.join(_SCAL
 
 # Three letters can be a noun ("cup") or a product ("mgh"); the vowel tells.
 _UNIT = re.compile(
-    rf"(?:(?<=[\d}})!])|(?<=\\pi))(?: ?[%°]|(?:cm|mm|km|kg)\b| \(?(?:[A-Za-z]{{4}}|[a-z][aeiou][a-z]|(?i:{_KNOWN})\b|[ap]\.m))"
+    rf"(?:(?<=[\d}})!])|(?<=\\pi))"
+    rf"(?: ?[%°]|(?:cm|mm|km|kg)\b| \(?(?:[A-Za-z]{{4}}|[a-z][aeiou][a-z]|(?i:{_KNOWN})\b|[ap]\.m))"
     r"(?:[A-Za-z /.'-]|\^\{-?\d\}|\\cdot)*+\)?$"
 )
 
