@@ -13,6 +13,9 @@ class Verdict:
     status: Status
     answer: str | None = None
     detail: str = ""
+    passed: int = 0  # of a program's `total` tests
+    total: int = 0
+    subtask_score: float = 0.0  # the share of points earned when each subtask scores as its worst test
 
     @property
     def correct(self) -> bool:

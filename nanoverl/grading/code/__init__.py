@@ -1,0 +1,68 @@
+"""Grade a program by running it.
+
+`problem` and `asserts` read the tests, and `blocks` finds the program. One of the `runners` runs it: here under
+`isolation`, or on a `remote` service, with `sandbox` either way. `compare` or `checkers` judge the result.
+"""
+
+from typing import Any
+
+from nanoverl.grading.code.blocks import last_program
+from nanoverl.grading.code.checkers import checker_scores
+from nanoverl.grading.code.compare import output_difference, result_difference
+from nanoverl.grading.code.problem import BadTests, Case, Problem, read_problem, tests_problem
+from nanoverl.grading.code.runners import Runner, runner_for
+from nanoverl.grading.code.sandbox.jobs import Job, Outcome, SandboxError
+from nanoverl.grading.reasoning import final_part
+from nanoverl.grading.verdict import Status, Verdict
+
+__all__ = ["grade_code", "tests_problem"]
+
+
+def grade_code(
+    response: str, tests: Any, *, in_reasoning: bool = False, sandbox: str = "local", sandbox_workers: int | None = None
+) -> Verdict:
+    """Run the last fenced program of the final answer against the tests, an object or JSON text. Safe in any thread.
+
+    `in_reasoning`: the prompt opened `<think>`. `sandbox`: local, landlock, bubblewrap, unisolated, e2b, e2b:TEMPLATE
+    or the URL of a SandboxFusion server. `sandbox_workers`: how many programs this process runs at once.
+    """
+    runner = runner_for(sandbox, sandbox_workers)
+    program = None
+    try:
+        problem = read_problem(tests)
+        program = last_program(final_part(response, in_reasoning) or "", problem.language)
+        if program is None:
+            return Verdict("no_answer", detail=f"no closed ```{problem.language} block", total=len(problem.cases))
+        return _grade(program, problem, runner)
+    except BadTests as error:
+        return Verdict("bad_gold", program, str(error))
+    except (SandboxError, OSError) as error:
+        return Verdict("error", program, str(error))
+
+
+def _grade(program: str, problem: Problem, runner: Runner) -> Verdict:
+    runs = tuple(case.run for case in problem.cases)
+    outcomes = runner(Job(problem.language, program, runs, problem.seconds, problem.memory_mib, problem.files))
+    results = list(zip(problem.cases, outcomes, strict=True))
+    if problem.checker:
+        answers = [(case, outcome.stdout) for case, outcome in results if not outcome.failure]
+        checked = iter(checker_scores(problem, answers, runner))
+        scores = [0.0 if outcome.failure else next(checked) for outcome in outcomes]
+        reasons = [each.failure or f"the checker gave {score:g}" for each, score in zip(outcomes, scores, strict=True)]
+    else:
+        reasons = [outcome.failure or _difference(case, outcome, problem.tolerance) or "" for case, outcome in results]
+        scores = [float(not reason) for reason in reasons]
+
+    failed = [index for index, score in enumerate(scores) if score < 1]
+    status: Status = "correct" if not failed else "timeout" if outcomes[failed[0]].timed_out else "wrong"
+    detail = f"test {failed[0] + 1} of {len(scores)}: {reasons[failed[0]]}" if failed else ""
+    earned = sum(subtask.points * min(scores[index] for index in subtask.cases) for subtask in problem.subtasks)
+    subtask_score = earned / sum(subtask.points for subtask in problem.subtasks)
+    return Verdict(status, program, detail, len(scores) - len(failed), len(scores), subtask_score)
+
+
+def _difference(case: Case, outcome: Outcome, tolerance: float) -> str | None:
+    if case.run.mode == "asserts":
+        return None
+    compare = result_difference if case.run.mode == "call" else output_difference
+    return compare(outcome.stdout, case.expected, tolerance)

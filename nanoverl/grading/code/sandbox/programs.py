@@ -1,0 +1,92 @@
+"""Run Python in a forked child, so that it can't be told from an interpreter of its own."""
+
+import atexit
+import contextlib
+import gc
+import importlib
+import io
+import json
+import os
+import site
+import sys
+import typing
+from types import ModuleType
+from typing import Any
+
+from . import proxy
+
+_COMMON_MODULES = ("bisect", "collections", "functools", "heapq", "itertools", "math", "operator", "re", "string")
+_TYPING_NAMES = {name: getattr(typing, name) for name in typing.__all__}  # LeetCode's signatures assume them
+
+
+def warm_up() -> None:
+    site.setquit()
+    for name in _COMMON_MODULES:
+        importlib.import_module(name)
+
+
+def run(mode: str, arguments: list[str], pipes: list[int]) -> int:
+    """Returns the exit code."""
+    # A program whose functions are called is imported, so its main guard stays shut.
+    name = "__main__" if mode in ("script", "asserts") else "solution"
+    sys.modules[name] = ModuleType(name)
+    sys.argv = ["main.py", *(arguments if mode == "script" else ())]
+    code = 0
+    try:
+        _start(mode, vars(sys.modules[name]), arguments, pipes)
+    except SystemExit as stop:
+        code = stop.code & 0xFF if isinstance(stop.code, int) else int(stop.code is not None)
+    except BaseException as error:
+        code = 1
+        os.write(2, f"\n{type(error).__name__}: {error}\n".encode(errors="replace"))
+    if code == 0 and mode == "script":
+        _shut_down()
+    return code
+
+
+def _start(mode: str, namespace: dict[str, Any], arguments: list[str], pipes: list[int]) -> None:
+    namespace.update(_TYPING_NAMES)
+    if mode == "asserts":
+        return proxy.run_asserts(sys.stdin.read(), namespace, arguments, *pipes)
+    if mode != "script":  # the program's own prints and reads must not touch the calls
+        requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
+        for stream in (0, 1):
+            os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+    namespace["__file__"] = "main.py"
+    with open("main.py", "rb", buffering=0) as file:
+        source = file.read().decode()
+    exec(compile(source, "main.py", "exec"), namespace)
+    if mode == "library":
+        proxy.serve_calls(namespace, requests, replies)
+    elif mode == "call":
+        result = proxy.look_up(namespace, arguments[0])(*json.load(requests))
+        replies.write(json.dumps(result, default=_jsonable).encode())
+        replies.flush()
+
+
+def _jsonable(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # numpy
+        return value.tolist()
+    return float(value)  # a fraction or a decimal
+
+
+def _shut_down() -> None:
+    """The steps of the interpreter's own exit on which output can depend. The rest would cost more than the test."""
+    if threading := sys.modules.get("threading"):
+        threading._shutdown()
+    atexit._run_exitfuncs()
+    files = [value for value in vars(sys.modules["__main__"]).values() if type(value) in _BUFFERED]
+    _flush(sys.stdout, *files)
+    sys.stdout = sys.__stdout__
+    del sys.modules["__main__"]
+    gc.collect()
+    _flush(sys.stdout)
+
+
+_BUFFERED = (io.TextIOWrapper, io.BufferedWriter)
+
+
+def _flush(*files: Any) -> None:
+    for file in files:
+        with contextlib.suppress(Exception):
+            file.flush()
