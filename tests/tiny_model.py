@@ -60,3 +60,27 @@ def build_tiny_model(folder, family="r1_distill", context=32768):
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return Path(folder)
+
+
+def teach(folder, prompts, responses, steps=120):
+    """Fit the model in `folder` to give each of `responses` equally often, whatever the prompt."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModelForCausalLM.from_pretrained(folder)
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-2)
+    for step in range(steps):
+        messages = [{"role": "user", "content": prompts[step % len(prompts)]}]
+        prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+        batch = tokenizer(
+            [prompt + each + tokenizer.eos_token for each in responses], padding=True, return_tensors="pt"
+        )
+        labels = batch.input_ids.masked_fill(batch.attention_mask == 0, -100)
+        labels[:, : len(tokenizer.encode(prompt))] = -100
+        model(**batch, labels=labels).loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        optimizer.param_groups[0]["lr"] = 1e-2 * (1 - step / steps)
+    model.save_pretrained(folder)
+    return folder

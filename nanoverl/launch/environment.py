@@ -40,6 +40,8 @@ def worker_variables(config: DictConfig) -> dict[str, str]:
         threads = str(max(usable_cores() // max(config.trainer.n_gpus_per_node, 1), 1))
         # The processes take turns on the same cores, so a waiting thread must not spin.
         variables |= {"OMP_NUM_THREADS": threads, "TQ_NUM_THREADS": threads, "OMP_WAIT_POLICY": "PASSIVE"}
+        # Otherwise each large tensor is mapped, faulted in page by page, and given back.
+        variables |= {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
     variables = {name: os.environ.get(name, value) for name, value in variables.items()}
     if on_cpu:
         others = [name for name in os.environ.get("VERL_USE_EXTERNAL_MODULES", "").split(",") if name]

@@ -22,6 +22,8 @@ def export_model(checkpoint: Path, out: Path, *, trust_remote_code: bool = False
             _merge_shards(actor, model, trust_remote_code)
         if (model / "lora_adapter").is_dir():
             _merge_adapter(model, trust_remote_code)
+        for weights in model.glob("*.safetensors"):  # saved for their owner alone, whatever the umask
+            shutil.copymode(model / "config.json", weights)
         if out.exists():
             out.rename(Path(scratch, "previous"))
         model.rename(out)

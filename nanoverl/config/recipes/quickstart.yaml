@@ -17,6 +17,7 @@ actor_rollout_ref:
   model:
     path: HuggingFaceTB/SmolLM2-135M-Instruct
     enable_gradient_checkpointing: false
+    use_remove_padding: false   # without flash attention, packing costs more than padding does
     override_config: {attn_implementation: sdpa}
   actor:
     ppo_mini_batch_size: ${data.train_batch_size}

@@ -63,6 +63,7 @@ def check_settings(report: Report, with_critic: bool) -> None:
         asked = {
             "nanoverl.mask_truncated": config.nanoverl.mask_truncated,
             "algorithm.filter_groups.enable": config.algorithm.filter_groups.enable,
+            "trainer.checkpoint_callback_class": config.trainer.checkpoint_callback_class,
         }
         report.errors += [f"{key} needs trainer.use_v1=true" for key, on in asked.items() if on]
     for role in (ACTOR, "critic") if with_critic else (ACTOR,):

@@ -48,9 +48,6 @@ class CpuServer:
     async def wake_up(self) -> None:
         self.asleep = False
 
-    async def is_asleep(self) -> bool:
-        return self.asleep
-
     async def load_weights(self, weights: dict[str, torch.Tensor], version: int | None) -> None:
         self.model.load_state_dict(weights, strict=True)
         self.version = version

@@ -1,0 +1,108 @@
+"""Draw and grade the samples that a folder lacks."""
+
+import asyncio
+import hashlib
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from tqdm import tqdm
+
+from nanoverl.evaluation.folder import Record, Store
+from nanoverl.evaluation.problems import Problem
+from nanoverl.generation.engine import Generate, PromptRefused, RequestFailed
+from nanoverl.rewards.rollout import Rollout, with_open_reasoning
+from nanoverl.rewards.rubric import THREADS, Rubric
+
+GRADING_BACKLOG = 256  # replies that may wait for a verdict before sampling slows down
+GIVE_UP_AFTER = 20  # problems whose requests fail, with no success in between
+
+
+def sample_seed(seed: int, problem: str, number: int) -> int:
+    """It doesn't depend on order or on the other problems, and fits the narrowest server's 31 bits."""
+    return (int.from_bytes(hashlib.sha256(f"{seed}:{problem}".encode()).digest()[:4]) + number) % 2**31
+
+
+def pending(sets: Mapping[str, Sequence[Problem]], samples: int, store: Store) -> Iterator[tuple[Problem, int]]:
+    """Every problem gets a sample before any gets a second, so that the running score is of the whole data set."""
+    for problems in sets.values():
+        for number in range(samples):
+            yield from ((each, number) for each in problems if not store.is_done(each.data, each.id, number))
+
+
+@dataclass
+class Collector:
+    store: Store
+    generate: Generate
+    rubric: Rubric
+    seed: int
+    in_reasoning: bool
+    failures: Counter[str] = field(default_factory=Counter)  # samples by the cause for which they are missing
+    _failing: set[str] = field(default_factory=set)
+
+    async def collect(self, todo: Iterator[tuple[Problem, int]], count: int, total: int, parallel: int) -> None:
+        """There are more workers than slots, so that a reply's slot is in use again while it is graded."""
+        slots, graders = asyncio.Semaphore(parallel), ThreadPoolExecutor(THREADS)
+        pause = 0.1 if sys.stderr.isatty() else 30  # a job's log gets a line now and then
+        bar = tqdm(total=total, initial=total - count, unit=" samples", mininterval=pause, maxinterval=60, smoothing=0)
+
+        async def work() -> None:
+            for problem, number in todo:
+                if reply := self.store.ungraded(problem.data, problem.id, number) or await self._draw(
+                    problem, number, slots
+                ):
+                    await self._grade(problem, reply, graders)
+                elif len(self._failing) >= GIVE_UP_AFTER:
+                    return
+                if self.store.graded:
+                    failed = f", {self.failures.total()} failed" if self.failures else ""
+                    bar.set_postfix_str(f"{self.store.correct / self.store.graded:.1%} right{failed}", refresh=False)
+                bar.update()
+
+        self.store.start_clock()
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(min(count, parallel + GRADING_BACKLOG)):
+                    workers.create_task(work())
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            bar.close()
+            graders.shutdown(wait=False, cancel_futures=True)
+
+    async def _draw(self, problem: Problem, number: int, slots: asyncio.Semaphore) -> Record | None:
+        seed = sample_seed(self.seed, problem.id, number)
+        async with slots:
+            if len(self._failing) >= GIVE_UP_AFTER:
+                return None
+            try:
+                reply = await self.generate(problem.prompt, seed)
+            except RequestFailed as error:
+                self._note(f"the request failed: {error}")
+                if not isinstance(error, PromptRefused):
+                    self._failing.add(problem.id)
+                return None
+        self._failing.clear()
+        record = {"data": problem.data, "problem": problem.id, "sample": number, "seed": seed, **vars(reply)}
+        return self.store.add_reply(record | {"in_reasoning": reply.in_reasoning or self.in_reasoning})
+
+    async def _grade(self, problem: Problem, reply: Record, graders: ThreadPoolExecutor) -> None:
+        rollout = Rollout(
+            prompt=with_open_reasoning("") if reply["in_reasoning"] else "",
+            response=reply["response"],
+            truncated=reply["truncated"],
+            gold=problem.gold,
+            tests=problem.tests,
+        )
+        score = await asyncio.get_running_loop().run_in_executor(graders, self.rubric.score, rollout)
+        if score.total is None and score.status != "bad_gold":
+            self._note(f"the grader failed, and the reply is kept: {score.cause}")
+        else:
+            verdict = {"gold": problem.gold, "answer": score.answer, "status": score.status, "correct": score.correct}
+            self.store.add_sample(reply | verdict)
+
+    def _note(self, cause: str) -> None:
+        # Error pages often hold an id or a time, which would make every cause a new one.
+        self.failures[cause if cause in self.failures or len(self.failures) < 5 else "other causes"] += 1

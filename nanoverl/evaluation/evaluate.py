@@ -1,0 +1,127 @@
+"""`nanoverl eval`, from settings to a summary."""
+
+import asyncio
+import contextlib
+import logging
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+import xxhash
+
+from nanoverl.config.device import count_gpus
+from nanoverl.errors import InputError, RunError
+from nanoverl.evaluation.collect import Collector, pending
+from nanoverl.evaluation.folder import Record, open_store
+from nanoverl.evaluation.problems import Problem, describe, load_problems
+from nanoverl.evaluation.settings import Settings
+from nanoverl.evaluation.summary import write_summary
+from nanoverl.generation.client import Client, served_model
+from nanoverl.generation.engine import Generate, Messages
+from nanoverl.generation.http import connect
+from nanoverl.rewards.rubric import Rubric
+from nanoverl.rewards.spec import BUILT_IN
+
+log = logging.getLogger(__name__)
+
+SERVER_PARALLEL, CPU_PARALLEL = 64, 16
+
+
+@dataclass(frozen=True)
+class Outcome:
+    summary: Record
+    failures: Counter[str]
+
+    def raise_if_incomplete(self) -> None:
+        if missing := sum(results["missing"] for results in self.summary["results"].values()):
+            causes = self.failures + Counter(
+                {"not tried, as every request was failing": missing - self.failures.total()}
+            )
+            lines = "".join(f"\n  {count:,}: {cause}" for cause, count in causes.most_common())
+            raise RunError(
+                f"{missing:,} samples are missing, and left out of the scores. Run it again for them.{lines}"
+            )
+
+
+@dataclass(frozen=True)
+class _Engine:
+    """`start` is the slow part, which a finished evaluation doesn't need."""
+
+    identity: Record
+    parallel: int
+    start: Callable[[], contextlib.AbstractAsyncContextManager[Generate]]
+
+
+def evaluate(settings: Settings) -> Outcome:
+    sets = load_problems(settings.data, settings.reading, settings.preset_wording, settings.limit)
+    return asyncio.run(_evaluate(settings, sets))
+
+
+async def _evaluate(settings: Settings, sets: dict[str, list[Problem]]) -> Outcome:
+    out, samples, failures = settings.out.expanduser(), settings.samples, Counter[str]()
+    prompts = [problem.prompt for problems in sets.values() for problem in problems]
+    rubric = Rubric(
+        {"accuracy": {"require_box": settings.require_box}} | ({"binary_code": 1} if "binary_code" in BUILT_IN else {})
+    )
+    if settings.temperature == 0 and samples > 1:
+        log.warning(f"At temperature 0, the {samples} samples of a problem are alike. --samples 1 is enough.")
+    async with _engine(settings, prompts, out) as engine:
+        protocol = {
+            **engine.identity,
+            **settings.model_dump(include={"samples", "seed", "in_reasoning", "require_box"}),
+            **asdict(settings.decoding),
+            "data": {name: describe(problems) for name, problems in sets.items()},
+            "nanoverl": version("nanoverl"),
+        }
+        with open_store(out, protocol) as store:
+            total, count = len(prompts) * samples, sum(1 for _ in pending(sets, samples, store))
+            if count < total:
+                log.warning(f"{out} already has {total - count:,} of the {total:,} samples.")
+            if count:
+                async with engine.start() as generate:
+                    collector = Collector(store, generate, rubric, settings.seed, settings.in_reasoning, failures)
+                    todo = pending(sets, samples, store)
+                    await collector.collect(todo, count, total, settings.parallel or engine.parallel)
+            return Outcome(write_summary(out, protocol, sets, store), failures)
+
+
+@contextlib.asynccontextmanager
+async def _engine(settings: Settings, prompts: list[Messages], out: Path) -> AsyncIterator[_Engine]:
+    if not settings.url:
+        yield _local_engine(settings, prompts, out)
+        return
+    async with connect(settings.url, settings.patience) as connection:
+        name, context = await served_model(connection, settings.served_model)
+        client = Client(connection, name, context, settings.decoding)
+        identity = {"engine": "server", "model": name, "url": connection.url}
+        yield _Engine(identity, SERVER_PARALLEL, lambda: contextlib.nullcontext(client.generate))
+
+
+def _local_engine(settings: Settings, prompts: list[Messages], out: Path) -> _Engine:
+    from nanoverl.generation.local import LocalModel, cpu_engine, vllm_engine  # a server's client needs no torch
+
+    model = LocalModel(str(settings.model), settings.decoding, settings.trust_remote_code)
+    model.prompt(prompts[0])  # a template's mistake shows before the weights load
+    identity = {"model": model.path, "weights": _weights_digest(Path(model.path))}
+    gpus, each = count_gpus(), settings.tensor_parallel_size
+    if each > max(gpus, 1):
+        raise InputError(f"--tensor-parallel-size is {each}, and this machine has {gpus} GPUs")
+    if not (gpus and find_spec("vllm")):
+        if gpus:
+            log.warning("vLLM is not installed, so this runs on the CPU. `pip install 'nanoverl[vllm]'` adds it.")
+        return _Engine({"engine": "transformers", **identity}, CPU_PARALLEL, lambda: cpu_engine(model))
+    arguments = (model, prompts, gpus // each, each, settings.patience, out / "vllm.log")
+    return _Engine({"engine": "vllm", **identity}, SERVER_PARALLEL * (gpus // each), lambda: vllm_engine(*arguments))
+
+
+def _weights_digest(folder: Path) -> str:
+    """A run that trains on writes new weights to the same path, and their samples must not mix with the old."""
+    digest = xxhash.xxh3_64()
+    for path in sorted(folder.glob("*.safetensors")) or sorted(folder.glob("*.bin")):
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()

@@ -1,0 +1,77 @@
+"""The problems of an evaluation, with the prompts that training would give them."""
+
+import hashlib
+import json
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from nanoverl.data.cache import prepared_preset
+from nanoverl.data.prepare import prepared_rows
+from nanoverl.data.presets import preset_name
+from nanoverl.data.problems import MATH_INSTRUCTION
+from nanoverl.data.summary import account
+from nanoverl.errors import InputError
+from nanoverl.formats import gold_and_tests
+from nanoverl.generation.engine import Messages
+
+log = logging.getLogger(__name__)
+
+
+def problem_id(prompt: Messages, instruction: str | None) -> str:
+    turns = [turn["content"] for turn in prompt if turn["role"] != "system"]
+    text = "\n".join(turns).removesuffix(MATH_INSTRUCTION).removesuffix(instruction or "")
+    return hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """`id` follows from the problem's text, so it pairs evaluations whatever their order and instruction."""
+
+    data: str
+    id: str
+    prompt: Messages
+    gold: Any
+    tests: Any
+
+
+def load_problems(
+    sources: Sequence[str], reading: Mapping[str, Any], preset_wording: Mapping[str, Any], limit: int | None
+) -> dict[str, list[Problem]]:
+    """The problems by data set. `reading` holds options of `nanoverl prepare`, and `limit` keeps each set's first."""
+    sets: dict[str, list[Problem]] = {}
+    for source in sources:
+        options = {**preset_wording, **reading} if preset_name(source) else dict(reading)
+        earlier, copies = set(sets), Counter[tuple[str, str]]()
+        for row in _rows(source, options):
+            name, base = row["data_source"], problem_id(row["prompt"], options.get("instruction"))
+            if name in earlier:
+                raise InputError(f"two of the data sets are named {name}. Evaluate them apart, or rename one")
+            copies[name, base] += 1  # a benchmark keeps its repeats
+            identity = base if copies[name, base] == 1 else f"{base}-{copies[name, base]}"
+            sets.setdefault(name, []).append(
+                Problem(name, identity, row["prompt"], *gold_and_tests(row["reward_model"]))
+            )
+    return {name: problems[:limit] for name, problems in sets.items()}
+
+
+def _rows(source: str, options: dict[str, Any]) -> list[dict[str, Any]]:
+    if preset_name(source) and options.keys() <= {"instruction", "system_prompt"}:
+        return pq.read_table(prepared_preset(source, "test", **options)).to_pylist()  # needs no network once it is kept
+    rows, reports = prepared_rows(source, split="test", **options)
+    for report in reports:
+        if report.rejected or report.warned:
+            log.warning("\n".join([f"{report.name}:", *account(report)]))
+    return rows
+
+
+def describe(problems: Sequence[Problem]) -> dict[str, Any]:
+    """For the protocol: enough to see how the problems were worded, and to notice any change in them."""
+    digest = hashlib.sha256()
+    for problem in problems:
+        digest.update(json.dumps([problem.prompt, problem.gold, problem.tests]).encode())
+    return {"problems": len(problems), "sha256": digest.hexdigest(), "first_prompt": problems[0].prompt}

@@ -1,0 +1,109 @@
+"""What to evaluate and how. The flags of `nanoverl eval` have these names."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from omegaconf import OmegaConf
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from nanoverl.errors import InputError
+from nanoverl.generation.engine import Decoding
+from nanoverl.generation.http import Patience
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    data: list[str] = Field(min_length=1)
+    out: Path
+    url: str | None = None
+    served_model: str | None = None
+    model: str | None = None  # a folder with weights
+    trust_remote_code: bool = False
+    tensor_parallel_size: int = Field(1, gt=0)
+
+    question_key: str | None = None
+    answer_key: str | None = None
+    config: str | None = None
+    instruction: str | None = None
+    system_prompt: str | None = None
+    preset_wording: dict[str, str] = {}  # the last two as a run gave them, which was to presets only
+    limit: int | None = Field(None, gt=0)
+
+    samples: int = Field(16, gt=0)
+    seed: int = 0
+    max_tokens: int = Field(Decoding.max_tokens, gt=0)
+    temperature: float = Field(Decoding.temperature, ge=0)
+    top_p: float = Field(Decoding.top_p, gt=0, le=1)
+    top_k: int | None = Field(None, ge=-1)
+    stop: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    template: str | None = None
+    template_kwargs: dict[str, Any] = {}
+    in_reasoning: bool = False
+    require_box: bool = False
+
+    parallel: int | None = Field(None, gt=0)
+    retries: int = Field(Patience.retries, ge=0)
+    timeout: float = Field(Patience.timeout, gt=0)
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Decoding)})
+
+    @property
+    def patience(self) -> Patience:
+        return Patience(self.retries, self.timeout)
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        keys = {"question_key", "answer_key", "config", "instruction", "system_prompt"}
+        return self.model_dump(include=keys, exclude_none=True)
+
+
+def make_settings(**options: Any) -> Settings:
+    """An option that is None keeps its default, or the value with which the run in `model` was trained."""
+    given = {key: value for key, value in options.items() if value is not None}
+    if bool(given.get("url")) == bool(given.get("model")):
+        raise InputError("give either --url, a running server, or --model, a model to load")
+    for key, needs in (("served_model", "url"), ("tensor_parallel_size", "model"), ("trust_remote_code", "model")):
+        if key in given and needs not in given:
+            raise InputError(f"--{key.replace('_', '-')} does nothing without --{needs}. Leave it out")
+    if os.path.isfile(template := os.path.expanduser(given.get("template", ""))):
+        given["template"] = Path(template).read_text(encoding="utf-8", errors="replace")
+    if "model" in given:
+        model = Path(given["model"]).expanduser()
+        if (model / "run.json").is_file():
+            given = _from_run(model) | given | {"model": str(model / "model")}
+        elif model.name == "model" and (model.parent / "run.json").is_file():
+            given = _from_run(model.parent) | given
+    try:
+        return Settings.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"--{str(first['loc'][0]).replace('_', '-')} is {first['input']!r}. {first['msg']}") from None
+
+
+def _from_run(run: Path) -> dict[str, Any]:
+    """How the run prompted, stopped and graded. Its temperature and length are not taken: they belong to training."""
+    if not (run / "model").is_dir():
+        raise InputError(f"the run {run} has no model/ yet. Let it finish, or write one with `nanoverl export`")
+    try:
+        config = OmegaConf.load(run / "config.yaml")
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"can't read how {run} was trained: {error}. Give --model a copy of its model/") from None
+
+    def setting(key: str, default: Any) -> Any:
+        value = OmegaConf.select(config, key)
+        return (OmegaConf.to_object(value) if OmegaConf.is_config(value) else value) or default
+
+    terms = setting("nanoverl.rewards", {}).values()
+    return {
+        "template": setting("actor_rollout_ref.model.custom_chat_template", None),
+        "template_kwargs": setting("data.apply_chat_template_kwargs", {}),
+        "stop": setting("nanoverl.stop", ()),
+        "preset_wording": {key: text for key, text in setting("nanoverl.presets", {}).items() if text is not None},
+        "require_box": any(isinstance(term, dict) and term.get("require_box") for term in terms),
+    }

@@ -1,0 +1,63 @@
+"""Intervals and majority votes. The unit of chance is the problem, since the samples of one problem go together."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import NormalDist, fmean
+
+from nanoverl.grading.math import grade_math
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def mean_interval(rates: Sequence[float]) -> tuple[float, float]:
+    """A 95% interval for the mean of problems' pass rates: Wilson's, at the sample size that their spread implies.
+
+    Thirty problems often miss a rare kind altogether, such as the few that a weak model always solves. So the spread
+    for each end counts half a problem more, which lies at that end.
+    """
+    count, mean = len(rates), fmean(rates)
+    squares, widest = math.fsum((rate - mean) ** 2 for rate in rates), mean * (1 - mean)
+
+    def bound(end: int) -> float:
+        # With nothing to show that the problems are alike, each counts as one coin toss.
+        spread = min(1, (squares + (end - mean) ** 2 / 2) / (count - 1) / widest) if widest and count > 1 else 1
+        pull = _Z**2 * spread / count
+        return (mean + pull / 2 + (2 * end - 1) * math.sqrt(pull * widest + pull**2 / 4)) / (1 + pull)
+
+    return (bound(0) if mean > 0 else 0.0), (bound(1) if mean < 1 else 1.0)
+
+
+def difference_interval(differences: Sequence[float], samples: int) -> tuple[float, float]:
+    """A 95% paired t interval. Half a changed sample's variance is added, so that no change doesn't mean no doubt."""
+    count, mean = len(differences), fmean(differences)
+    if count < 4:
+        return -1.0, 1.0
+    squares = math.fsum((each - mean) ** 2 for each in differences) + 0.5 / samples
+    margin = t_quantile(count - 1) * math.sqrt(squares / (count - 1) / count)
+    return max(-1.0, mean - margin), min(1.0, mean + margin)
+
+
+def t_quantile(freedom: int) -> float:
+    """Student's 97.5% point by Fisher's expansion, which is within 1% from 3 degrees of freedom."""
+    z = _Z
+    terms = (z, (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384)
+    return sum(term / freedom**power for power, term in enumerate(terms))
+
+
+def consensus(right: int, wrong_answers: Mapping[str, int]) -> float:
+    """The chance that the most common answer is right, with equivalent answers pooled and ties drawn by lot."""
+    if not right or right > sum(wrong_answers.values()):
+        return float(right > 0)  # however the wrong answers pool
+    blocs = Counter[str]()
+    for answer in sorted(wrong_answers):  # so that the order of arrival doesn't matter
+        leader = next((other for other in blocs if _equivalent(answer, other)), answer)
+        blocs[leader] += wrong_answers[answer]
+        if blocs[leader] > right:
+            return 0.0
+    return 1 / (1 + sum(votes == right for votes in blocs.values()))
+
+
+def _equivalent(one: str, other: str) -> bool:
+    """The grader allows an answer more forms than a gold, so each takes a turn as the gold."""
+    return grade_math(f"\\boxed{{{one}}}", other).correct or grade_math(f"\\boxed{{{other}}}", one).correct

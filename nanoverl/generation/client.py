@@ -1,0 +1,141 @@
+"""Samples from sglang-router, SGLang, vLLM, llama.cpp or any other OpenAI-compatible server.
+
+Each request asks for one sample: the router takes at most 10, and SGLang may give them all the same seed.
+"""
+
+import asyncio
+import contextlib
+import json
+import re
+from collections.abc import AsyncIterator
+from typing import Any
+
+from nanoverl.errors import InputError, did_you_mean
+from nanoverl.generation.engine import (
+    Decoding,
+    Messages,
+    PromptRefused,
+    Reply,
+    RequestFailed,
+    opens_reasoning,
+    renderer,
+)
+from nanoverl.generation.http import Connection
+
+HEAD_START_SECONDS = 0.3  # a refusal takes milliseconds
+_TEMPLATE_TOKENS = 512  # more than a chat template adds to a prompt
+_CONTEXT_IN_REFUSAL = re.compile(
+    r"(?:context (?:length|size)|max_model_len|allowed length|supports at most)\D{0,30}(\d+)"
+)
+
+
+async def served_model(connection: Connection, name: str | None) -> tuple[str, int | None]:
+    """The name by which to ask for the model, and its context length if the server tells."""
+    contexts: dict[str, int | None] = {}
+    with contextlib.suppress(RequestFailed):  # a server need not list its models
+        contexts = await connection.request(
+            "/models", None, lambda answer: {each["id"]: each.get("max_model_len") for each in answer["data"]}
+        )
+    if name is None and len(contexts) > 1:
+        raise InputError(f"{connection.url} serves {', '.join(list(contexts)[:10])}. Choose one with --served-model")
+    if name and name not in contexts and contexts.keys() - {"unknown"}:  # the router's name for a worker with none
+        raise InputError(f"{connection.url} does not serve {name}.{did_you_mean(name, contexts)} Check --served-model")
+    name = name or next(iter(contexts), "default")
+    return name, contexts.get(name)
+
+
+def sampling_fields(decoding: Decoding) -> dict[str, Any]:
+    """Fields outside OpenAI's API are sent only if they were asked for, since strict servers refuse them."""
+    optional = {"top_k": decoding.top_k, "stop": list(decoding.stop)}
+    fields = {"temperature": decoding.temperature, "top_p": decoding.top_p}
+    return fields | {key: value for key, value in optional.items() if value}
+
+
+def finished_choice(answer: dict[str, Any]) -> dict[str, Any]:
+    """An abort arrives with status 200 and part of a response, which must not be graded."""
+    if not answer.get("choices"):
+        raise ValueError(json.dumps(answer))
+    choice = answer["choices"][0]
+    if choice.get("finish_reason") in ("abort", "error"):
+        raise ValueError(f"its finish_reason is {choice['finish_reason']}")
+    return choice
+
+
+class Client:
+    """Uses the chat route, or with a template the completions route.
+
+    Ten refusals in a row make the router shut a healthy worker out for a minute. So the first request of all, and the
+    first for each prompt, has a head start, and what a refusal teaches is applied to the requests that follow.
+    """
+
+    def __init__(self, connection: Connection, model: str, context: int | None, decoding: Decoding):
+        self._connection, self._model, self._context, self._decoding = connection, model, context, decoding
+        self._render = renderer(decoding) if decoding.template else None
+        self._head_starts: dict[int | None, asyncio.Event | None] = {}
+        self._refusals: dict[int, str] = {}
+        self._prompt_tokens: dict[int, int] = {}
+
+    async def generate(self, messages: Messages, seed: int) -> Reply:
+        body = {"model": self._model, **sampling_fields(self._decoding)}
+        if self._render:
+            body["prompt"] = self._render(messages)
+        else:
+            body["messages"] = messages
+            if self._decoding.template_kwargs:
+                body["chat_template_kwargs"] = self._decoding.template_kwargs
+        key = hash(json.dumps(messages))
+        async with self._in_turn(None), self._in_turn(key):
+            while key not in self._refusals:
+                knew_context = self._context is not None
+                try:
+                    return await self._sample(body, key, seed)
+                except PromptRefused as refusal:
+                    if not knew_context and (match := _CONTEXT_IN_REFUSAL.search(str(refusal))):
+                        self._context = int(match[1])
+                    else:
+                        self._refusals[key] = str(refusal)
+        raise PromptRefused(self._refusals[key])
+
+    @contextlib.asynccontextmanager
+    async def _in_turn(self, key: int | None) -> AsyncIterator[None]:
+        if key in self._head_starts:
+            if over := self._head_starts[key]:
+                await over.wait()
+            yield
+            return
+        over = self._head_starts[key] = asyncio.Event()
+        asyncio.get_running_loop().call_later(HEAD_START_SECONDS, over.set)
+        try:
+            yield
+        finally:
+            over.set()
+            self._head_starts[key] = None
+
+    async def _sample(self, body: dict[str, Any], key: int, seed: int) -> Reply:
+        route, limit = "/completions" if self._render else "/chat/completions", self._decoding.max_tokens
+        most_tokens = len(json.dumps(body.get("prompt") or body["messages"])) + _TEMPLATE_TOKENS  # a byte each
+        if self._context and self._context <= limit and not self._render:
+            limit = 0  # with no limit, a chat runs to the end of the context
+        elif self._context and self._context < limit + most_tokens:
+            if key not in self._prompt_tokens:  # only the server has the tokenizer, and this is how any server tells
+                self._prompt_tokens[key] = await self._connection.request(
+                    route, body | {"max_tokens": 1}, lambda answer: int(answer["usage"]["prompt_tokens"])
+                )
+            limit = max(1, min(limit, self._context - self._prompt_tokens[key] - 1))  # SGLang keeps one token spare
+        body = body | {"seed": seed} | ({"max_tokens": limit} if limit else {})
+        return await self._connection.request(route, body, lambda answer: self._reply(answer, body.get("prompt", "")))
+
+    def _reply(self, answer: dict[str, Any], prompt: str) -> Reply:
+        choice = finished_choice(answer)
+        truncated = choice.get("finish_reason") == "length"
+        message = {"content": choice["text"]} if self._render else choice["message"]
+        text, reasoning = message.get("content") or "", message.get("reasoning_content") or message.get("reasoning")
+        if not isinstance(text, str) or not (text or reasoning or choice.get("finish_reason")):
+            raise ValueError("it has no text")
+        if reasoning:  # put back what the server's parser took apart
+            text = f"<think>\n{reasoning}" + ("" if truncated and not text else f"\n</think>\n{text}")
+        stop = choice.get("stop_reason") or choice.get("matched_stop")
+        if stop in self._decoding.stop and not text.endswith(stop):  # training keeps it, as it may close the answer
+            text += stop
+        tokens = (answer.get("usage") or {}).get("completion_tokens")
+        return Reply(text, None if tokens is None else int(tokens), truncated, opens_reasoning(prompt))

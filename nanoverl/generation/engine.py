@@ -1,0 +1,80 @@
+"""What a server and a local model have in common: a prompt and a seed go in, and a reply comes out."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from jinja2 import TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from nanoverl.errors import InputError
+
+Messages = list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """The defaults are DeepScaleR's. `template` is Jinja text that takes the place of the model's chat template."""
+
+    max_tokens: int = 32768
+    temperature: float = 0.6
+    top_p: float = 0.95
+    top_k: int | None = None
+    stop: tuple[str, ...] = ()
+    template: str | None = None
+    template_kwargs: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`in_reasoning`: the prompt is known to have opened `<think>`. `tokens` is None if the server doesn't say."""
+
+    response: str
+    tokens: int | None
+    truncated: bool
+    in_reasoning: bool = False
+
+
+Generate = Callable[[Messages, int], Awaitable[Reply]]
+
+
+class RequestFailed(Exception):
+    """One sample could not be had. Others still may."""
+
+
+class PromptRefused(RequestFailed):
+    """The engine works, but won't take this prompt with these settings."""
+
+
+def renderer(decoding: Decoding, tokenizer: Any = None) -> Callable[[Messages], str]:
+    """A function from messages to the text that the model sees. Templates get the last message as `prompt` too."""
+    try:
+        jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+        template = jinja.from_string(decoding.template or "") if tokenizer is None else None
+    except TemplateError as error:
+        raise InputError(f"--template is not valid Jinja: {error}") from None
+
+    def render(messages: Messages) -> str:
+        values = {"prompt": messages[-1]["content"], "add_generation_prompt": True, **decoding.template_kwargs}
+        try:
+            if template:  # a server adds the special tokens itself
+                text = template.render(messages=messages, bos_token="", eos_token="", **values)
+            else:
+                text = tokenizer.apply_chat_template(
+                    messages, chat_template=decoding.template, tokenize=False, **values
+                )
+        except (TemplateError, TypeError, ValueError) as error:
+            raise InputError(
+                f"the template can't render a prompt: {str(error).split('!')[0]}. See --template"
+            ) from None
+        if decoding.template and messages[-1]["content"].strip() not in text:
+            raise InputError(
+                "--template leaves out the problem. Give a Jinja file, or text such as 'Q: {{ prompt }} A:'"
+            )
+        return text
+
+    return render
+
+
+def opens_reasoning(prompt: str) -> bool:
+    return prompt.rstrip().endswith("<think>")

@@ -1,0 +1,167 @@
+"""Samples from a model folder: through a vLLM server of its own on GPUs, and with transformers on a CPU.
+
+Both get token ids and return token ids, as in training.
+"""
+
+import asyncio
+import contextlib
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from nanoverl.errors import InputError, RunError
+from nanoverl.generation.client import finished_choice, sampling_fields
+from nanoverl.generation.engine import Decoding, Generate, Messages, PromptRefused, Reply, opens_reasoning, renderer
+from nanoverl.generation.http import Patience, connect
+from nanoverl.generation.sampler import Sampling, sample
+from nanoverl.generation.text import end_token_ids, ends_at_stop, response_text
+
+_GATHER_SECONDS = 0.05  # for a batch's requests to come in
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclass(frozen=True)
+class Prompt:
+    ids: tuple[int, ...]
+    max_tokens: int
+    in_reasoning: bool
+
+
+class LocalModel:
+    """A model's tokenizer and context length. Its weights load only in an engine."""
+
+    def __init__(self, path: str, decoding: Decoding, trust_remote_code: bool):
+        self.path, self.decoding, self.trust_remote_code = path, decoding, trust_remote_code
+        try:
+            config = AutoConfig.from_pretrained(path, trust_remote_code=trust_remote_code).get_text_config()
+            self.tokenizer = AutoTokenizer.from_pretrained(path, trust_remote_code=trust_remote_code)
+        except (OSError, ValueError) as error:
+            raise InputError(f"can't load the model in {path}: {' '.join(str(error).split())}") from None
+        self.context: int = getattr(config, "max_position_embeddings", None) or sys.maxsize
+        self._render = renderer(decoding, self.tokenizer)
+
+    def prompt(self, messages: Messages) -> Prompt:
+        text = self._render(messages)
+        ids = tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+        return Prompt(ids, min(self.decoding.max_tokens, self.context - len(ids)), opens_reasoning(text))
+
+    def fitting_prompt(self, messages: Messages) -> Prompt:
+        if (prompt := self.prompt(messages)).max_tokens < 1:
+            raise PromptRefused(f"a prompt of {len(prompt.ids)} tokens fills the model's context of {self.context}")
+        return prompt
+
+    def reply(self, prompt: Prompt, ids: list[int], truncated: bool) -> Reply:
+        return Reply(response_text(self.tokenizer, ids, self.decoding.stop), len(ids), truncated, prompt.in_reasoning)
+
+
+@contextlib.asynccontextmanager
+async def cpu_engine(model: LocalModel) -> AsyncIterator[Generate]:
+    """The requests that are waiting form one batch."""
+    network = AutoModelForCausalLM.from_pretrained(
+        model.path, dtype="float32", trust_remote_code=model.trust_remote_code
+    )
+    end_ids, decoding = end_token_ids(model.tokenizer, network.generation_config), model.decoding
+    waiting: list[tuple[Prompt, int, list[int]]] = []
+    decoding_now, closed = asyncio.Lock(), threading.Event()
+
+    def stop_if_closed(*_: Any) -> None:
+        if closed.is_set():  # a thread can't be cancelled, and Ctrl-C should not wait for the batch
+            raise RunError("the evaluation was stopped")
+
+    def decode(batch: list[tuple[Prompt, int, list[int]]]) -> None:
+        prompts, seeds, outputs = zip(*batch, strict=True)
+        limit = max(prompt.max_tokens for prompt in prompts)
+        sampling = Sampling(limit, decoding.temperature, decoding.top_p, decoding.top_k or -1, decoding.stop)
+        completions = sample(network, model.tokenizer, [prompt.ids for prompt in prompts], seeds, sampling, end_ids)
+        for prompt, output, completion in zip(prompts, outputs, completions, strict=True):
+            output.extend(completion.token_ids[: prompt.max_tokens])
+
+    async def generate(messages: Messages, seed: int) -> Reply:
+        prompt, ids = model.fitting_prompt(messages), list[int]()
+        waiting.append((prompt, seed, ids))
+        async with decoding_now:
+            if not ids:  # else an earlier request has taken this one into its batch
+                await asyncio.sleep(_GATHER_SECONDS)
+                batch = waiting.copy()
+                waiting.clear()
+                await asyncio.to_thread(decode, batch)
+        return model.reply(prompt, ids, not (ids[-1] in end_ids or ends_at_stop(model.tokenizer, ids, decoding.stop)))
+
+    network.register_forward_pre_hook(stop_if_closed)
+    try:
+        yield generate
+    finally:
+        closed.set()
+
+
+@contextlib.asynccontextmanager
+async def vllm_engine(
+    model: LocalModel, prompts: Iterable[Messages], replicas: int, gpus_each: int, patience: Patience, log: Path
+) -> AsyncIterator[Generate]:
+    # vLLM refuses to start unless its cache holds a whole context, so it gets no more than these prompts can use.
+    context = min(model.context, max(len(model.prompt(each).ids) for each in prompts) + model.decoding.max_tokens)
+    arguments = [model.path, "--served-model-name=model", f"--max-model-len={context}"]
+    arguments += [f"--data-parallel-size={replicas}", f"--tensor-parallel-size={gpus_each}"]
+    arguments += ["--generation-config=vllm"]  # or the model's own top-k and length limit would apply unseen
+    arguments += ["--trust-remote-code"] * model.trust_remote_code
+    fields = {"model": "model", "return_token_ids": True, **sampling_fields(model.decoding)}
+
+    async with _vllm_server(arguments, log) as url, connect(url, patience) as connection:
+
+        async def generate(messages: Messages, seed: int) -> Reply:
+            prompt = model.fitting_prompt(messages)
+
+            def read(answer: dict[str, Any]) -> Reply:
+                choice = finished_choice(answer)
+                return model.reply(prompt, choice["token_ids"], choice["finish_reason"] == "length")
+
+            body = fields | {"prompt": prompt.ids, "max_tokens": prompt.max_tokens, "seed": seed}
+            return await connection.request("/completions", body, read)
+
+        yield generate
+
+
+@contextlib.asynccontextmanager
+async def _vllm_server(arguments: list[str], log: Path) -> AsyncIterator[str]:
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        port = placeholder.getsockname()[1]
+    command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", *arguments]
+    prctl = ctypes.CDLL(None).prctl
+    with log.open("ab") as output:
+        server = subprocess.Popen(
+            [*command, "--host=127.0.0.1", f"--port={port}"],
+            stdout=output,
+            stderr=output,
+            env={name: value for name, value in os.environ.items() if name != "VLLM_API_KEY"},
+            start_new_session=True,
+            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),  # frees the GPUs even if we are killed
+        )
+    try:
+        while not _listens(port):  # vLLM listens only once the model has loaded
+            if server.poll() is not None:
+                last_lines = "\n".join(log.read_text(errors="replace").splitlines()[-5:])
+                raise RunError(f"vLLM did not start:\n{last_lines}\nIts full log is {log}")
+            await asyncio.sleep(0.2)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        server.terminate()
+        try:
+            server.wait(30)
+        except subprocess.TimeoutExpired:
+            os.killpg(server.pid, signal.SIGKILL)
+            server.wait()
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

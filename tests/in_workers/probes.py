@@ -1,0 +1,67 @@
+"""Reward terms that misbehave on cue, and a callback that looks inside a run. A row's `mode` column is the cue."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+
+def _among_first(count, rollout):
+    """True for the first `count` calls on this row, across processes."""
+    for turn in range(count):
+        try:
+            Path(f"turn-{rollout.extra['id']}-{turn}").touch(exist_ok=False)
+        except FileExistsError:
+            continue
+        return True
+    return False
+
+
+def flaky(rollout):
+    mode = rollout.extra["mode"]
+    if "read the problem" in rollout.response:  # a trial by the pre-flight check
+        return 0.0
+    if mode == "raise_all" or (mode == "raise_three" and _among_first(3, rollout)):
+        raise KeyError("no such rule")
+    if mode == "nan_one" and _among_first(1, rollout):
+        return float("nan")
+    if mode == "hang_one" and _among_first(1, rollout):
+        while True:
+            time.sleep(1)
+    return 0.8 if mode == "flat" else 0.0
+
+
+def position(rollouts):
+    """A group term that gives each sample another value, so that no group but the flat one is flat."""
+    return [None if each.extra["mode"] == "flat" else index / 10 for index, each in enumerate(rollouts)]
+
+
+def verl_style(data_source, solution_str, ground_truth, extra_info, scale):
+    return {"score": scale * len(solution_str)}
+
+
+class Inspector:
+    """At each save, stores whether the samplers sleep and what the losses saw."""
+
+    def __init__(self, config):
+        self.config = config
+
+    def on_save(self, trainer, global_step, **_):
+        import ray
+        import transfer_queue as tq
+
+        servers = trainer.llm_server_manager.server_handles
+        asleep = ray.get([each.__ray_call__.remote(lambda server: server.asleep) for each in servers])
+        fields = ["extra_fields", "loss_mask", "response_mask", "rm_scores"]
+        data = tq.kv_batch_get(list(tq.kv_list("train")["train"]), "train", fields)
+        rows = [
+            {
+                "total": extra["reward_extra_info"]["nanoverl"]["score"]["total"],
+                "truncated": extra["truncated"],
+                "in_loss": int(loss.sum() + response.sum()) > 0,
+                "reward": float(reward.sum()),
+            }
+            for extra, loss, response, reward in zip(*(data[field] for field in fields), strict=True)
+        ]
+        seen = {"asleep": asleep, "environment": dict(os.environ), "rows": rows}
+        Path(f"seen-{global_step}.json").write_text(json.dumps(seen))

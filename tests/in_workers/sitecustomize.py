@@ -1,0 +1,23 @@
+"""Loaded by every Python process of a test run: refuses, and writes down, any attempt to leave this machine."""
+
+import os
+import socket
+import sys
+
+LOCAL = {"127.0.0.1", "::1", "localhost", "0.0.0.0", "::", "", None, socket.gethostname()}
+
+
+def guard(event, args):
+    if event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple):
+        host = args[1][0]
+    elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        host = args[0]
+    else:
+        return
+    if host not in LOCAL:
+        with open(os.environ["NANOVERL_TEST_ESCAPES"], "a") as file:
+            print(event, host, sys.argv[:2], file=file)
+        raise OSError(f"tests stay on loopback, not {host}")
+
+
+sys.addaudithook(guard)

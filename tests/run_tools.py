@@ -1,0 +1,127 @@
+"""Run nanoverl's commands as a user would, while watching their processes and sockets."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from nanoverl.data.prepare import prepare
+from nanoverl.runs.metrics import read_metrics
+from nanoverl.runs.rollouts import read_rollouts
+
+ROOT = Path(__file__).parent.parent
+IN_WORKERS = Path(__file__).parent / "in_workers"
+NANOVERL = [sys.executable, "-m", "nanoverl"]
+A = "actor_rollout_ref"
+DEADLINE_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: Path
+    code: int
+    stdout: str
+    stderr: str
+    listeners: set
+    survivors: list
+
+    @property
+    def run(self):
+        return self.folder / "run"
+
+    @property
+    def metrics(self):
+        return read_metrics(self.run)
+
+    def rollouts(self, split="train"):
+        return list(read_rollouts(self.run, split))
+
+    def succeeded(self):
+        log = self.run / "train.log"
+        assert self.code == 0, f"{self.stdout}\n{self.stderr}\n{log.read_text()[-6000:] if log.exists() else ''}"
+        return self
+
+
+def guarded_environment(folder):
+    return os.environ | {
+        "PYTHONPATH": str(IN_WORKERS),
+        "NANOVERL_TEST_ESCAPES": str(folder / "escapes.txt"),
+        "NANOVERL_DATA": str(folder / "presets"),
+        "HF_DATASETS_CACHE": str(folder / "datasets"),
+    }
+
+
+def launch(folder, *command, **variables):
+    seen, listeners = set(), set()
+    with open(folder / "stdout", "w+") as stdout, open(folder / "stderr", "w+") as stderr:
+        environment = guarded_environment(folder) | variables
+        process = psutil.Popen(list(map(str, command)), cwd=folder, env=environment, stdout=stdout, stderr=stderr)
+        deadline = time.monotonic() + DEADLINE_SECONDS
+        try:
+            while process.poll() is None and time.monotonic() < deadline:
+                with contextlib.suppress(psutil.Error):
+                    seen.update(process.children(recursive=True))
+                    pids = {each.pid for each in (process, *seen)}
+                    sockets = psutil.net_connections("tcp")
+                    listeners.update(each.laddr.ip for each in sockets if each.status == "LISTEN" and each.pid in pids)
+                with contextlib.suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
+                    process.wait(2)
+        finally:
+            if process.poll() is None:
+                process.kill()
+        survivors = _end_survivors(seen)
+    texts = [(folder / name).read_text() for name in ("stdout", "stderr")]
+    return Outcome(folder, process.wait(), *texts, listeners, survivors)
+
+
+def _end_survivors(processes):
+    survivors, deadline = [], time.monotonic() + 15
+    for each in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while each.is_running() and each.status() != "zombie":
+                if time.monotonic() > deadline:
+                    survivors.append(each.cmdline())
+                    each.kill()
+                    break
+                time.sleep(0.1)
+    return survivors
+
+
+def prepared(folder, name, rows, split="train"):
+    source = folder / f"{name}.jsonl"
+    source.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    prepare(source, folder / name, split=split, instruction="")
+    return folder / name / f"{split}.parquet"
+
+
+def sums(count, start=0):
+    return [{"problem": f"What is {n} + 1?", "answer": str(n + 1)} for n in range(start, start + count)]
+
+
+def small(model, train, val):
+    """Overrides of sizes and places alone, for two steps on the CPU."""
+    return [
+        f"{A}.model.path={model}",
+        f"data.train_files={train}",
+        f"data.val_files={val}",
+        "data.train_batch_size=4",
+        "data.max_response_length=24",
+        f"{A}.actor.ppo_mini_batch_size=4",
+        f"{A}.rollout.n=4",
+        "trainer.total_training_steps=2",
+        "trainer.default_local_dir=run",
+        "trainer.device=cpu",
+    ]
+
+
+def checkpoint_weights(checkpoint):
+    import torch
+
+    shards = [torch.load(file, weights_only=False) for file in sorted(checkpoint.glob("actor/model_world_size_*.pt"))]
+    return {name: torch.cat([shard[name].to_local() for shard in shards]) for name in shards[0]}
