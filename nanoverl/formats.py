@@ -62,6 +62,7 @@ def gold_and_tests(reward_model: Mapping[str, Any] | None) -> tuple[Any, Any]:
 
 def user_columns(extra_info: Mapping[str, Any] | None) -> dict[str, Any]:
     """A row's own columns: prepared files hold them as JSON in `extra_info.columns`, others as its fields."""
-    if extra_info and isinstance(extra_info.get("columns"), str):
-        return json.loads(extra_info["columns"])
-    return dict(extra_info or {})
+    if not isinstance(extra_info, Mapping):
+        return {}
+    columns = extra_info.get("columns")
+    return json.loads(columns) if isinstance(columns, str) and columns.startswith("{") else dict(extra_info)

@@ -1,6 +1,7 @@
 """The one composition behind `nanoverl train`, `nanoverl check` and `main_ppo.py`."""
 
 import copy
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,8 +32,9 @@ def compose(recipe: str, overrides: Sequence[str] = ()) -> Composed:
     """verl's defaults, then the `nanoverl:` block, the recipe and the overrides. Every bad key is reported at once."""
     path = find_recipe(str(recipe))
     layers = [*recipe_layers(path), override_layer(overrides)]
-    defaults = _defaults([choice for layer in layers for choice in layer.groups], name=path.stem)
+    defaults = _defaults(*(choice for layer in layers for choice in layer.groups))
     tree = copy.deepcopy(defaults)
+    tree["trainer"].update(experiment_name=path.stem, default_local_dir=f"runs/{path.stem}")
     notices: list[str] = []
     given: set[str] = set()  # the user's own keys, as against a shipped recipe's
     problems = [problem for layer in layers for problem in _apply(layer, tree, defaults, given, notices)]
@@ -52,7 +54,8 @@ def compose(recipe: str, overrides: Sequence[str] = ()) -> Composed:
     return Composed(config, list(dict.fromkeys(notices)))
 
 
-def _defaults(groups: list[str], name: str) -> Tree:
+@functools.cache
+def _defaults(*groups: str) -> Tree:
     # The search path can't be in base.yaml: as pkg://verl it would import torch, and as a file it varies.
     search_path = f"hydra.searchpath=['file://{verl_folder()}/trainer/config']"
     try:
@@ -60,7 +63,6 @@ def _defaults(groups: list[str], name: str) -> Tree:
             tree = cast(Tree, OmegaConf.to_container(hydra.compose("base", [search_path, *groups])))
     except HydraException as error:
         raise InputError(f"{' '.join(groups)}: {' '.join(str(error).split('Config search path')[0].split())}") from None
-    tree["trainer"].update(experiment_name=name, default_local_dir=f"runs/{name}")
     for role in (ACTOR, "critic"):
         if get(tree, f"{role}.strategy") == "fsdp":  # FSDP1 can't run on CPU, and every device takes the same path
             put(tree, f"{role}.strategy", "fsdp2")

@@ -4,7 +4,7 @@ import itertools
 import random
 
 SYSTEM_PROMPT = "Be brief."
-LARGEST_TERM = 15
+LARGEST_TERM = 12
 HELD_OUT = 64
 
 

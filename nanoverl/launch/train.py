@@ -84,8 +84,6 @@ def _cause(error: Exception, log: Path) -> str:
 
 def _run_verl(config: DictConfig, run: Path, start: int, steps: int | None, verbose: bool) -> None:
     """Metrics come through verl's `file` logger, which both trainers have, but which starts its file anew each time."""
-    from nanoverl.plugin.runner import run_verl
-
     feed = _metrics_feed(config, run)
     feed.unlink(missing_ok=True)
     config.trainer.logger = list(dict.fromkeys([*config.trainer.logger, "file"]))
@@ -106,6 +104,8 @@ def _run_verl(config: DictConfig, run: Path, start: int, steps: int | None, verb
         stack.enter_context(following(feed, record))
         if verbose:
             stack.enter_context(following(log, progress.say))
+        from nanoverl.plugin.runner import run_verl
+
         with ray_settings(config, {"VERL_FILE_LOGGER_PATH": str(feed)}):
             run_verl(config)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from nanoverl.errors import InputError
 from nanoverl.formats import gold_and_tests, user_columns
+from nanoverl.grading.math import last_box
 from nanoverl.rewards.rollout import THINK, Rollout, with_open_reasoning
 
 RESPONSE_COLUMNS = ("response", "completion", "output", "generation")
@@ -21,28 +22,37 @@ def rollout_for_row(row: Mapping[str, Any], source_key: str, **generated: Any) -
     return Rollout(gold=gold, tests=tests, data_source=source, extra=user_columns(row.get("extra_info")), **generated)
 
 
-def rollout_from_row(row: Mapping[str, Any], *, in_reasoning: bool = False) -> Rollout:
-    """A row's other columns reach the terms as `Rollout.extra`."""
-    if not any(column in row for column in RESPONSE_COLUMNS):
-        raise InputError(f"it needs a 'response' column, and has: {', '.join(map(str, row))}")
-    gold, tests = _first(row, GOLD_COLUMNS), _first(row, TEST_COLUMNS)
-    if isinstance(row.get("reward_model"), Mapping):
-        gold, tests = gold_and_tests(row["reward_model"])
-    prompt = _text(_first(row, PROMPT_COLUMNS))
-    extra = row["extra"] if isinstance(row.get("extra"), Mapping) else {**row, **user_columns(row.get("extra_info"))}
+def rollout_from_row(row: Mapping[str, Any], *, in_reasoning: bool = False, needs_gold: bool = False) -> Rollout:
+    """Columns are found by name, in any case. All of them reach the terms as `Rollout.extra`."""
+    named = {str(key).strip().lower().replace(" ", "_"): value for key, value in row.items()}
+    for columns in (RESPONSE_COLUMNS, (*GOLD_COLUMNS, *TEST_COLUMNS, "reward_model"))[: 1 + needs_gold]:
+        if named.keys().isdisjoint(columns):
+            raise InputError(f"a row needs one of the columns {', '.join(columns)}. It has: {', '.join(named)}")
+    gold, tests = _first(named, GOLD_COLUMNS), _first(named, TEST_COLUMNS) or None
+    if isinstance(named.get("reward_model"), Mapping):
+        gold, tests = gold_and_tests(named["reward_model"])
+    elif isinstance(gold, str):  # a worked solution stands for its marked answer
+        gold = gold.rpartition("####")[2].strip() if "####" in gold else gold
+        gold = (last_box(gold) or gold) if named.keys().isdisjoint(GOLD_COLUMNS[:-1]) else gold
+    if needs_gold and gold is None and tests is None:
+        gold = ""  # an empty cell is a bad gold, not a row of another kind
+    prompt = _text(_first(named, PROMPT_COLUMNS))
+    extra = named.get("extra")
     return Rollout(
-        response=_text(_first(row, RESPONSE_COLUMNS)),
+        response=_text(_first(named, RESPONSE_COLUMNS)),
         prompt=with_open_reasoning(prompt) if in_reasoning else prompt,
         gold=gold,
         tests=tests,
-        data_source=str(row.get("data_source") or ""),
-        tokens=row["tokens"] if isinstance(row.get("tokens"), int) else None,
-        truncated=str(row.get("truncated")).lower() in ("true", "1") or row.get("finish_reason") == "length",
-        extra=extra,
+        data_source=str(named.get("data_source") or ""),
+        tokens=int(tokens) if (tokens := str(named.get("tokens")).removesuffix(".0")).isdecimal() else None,
+        truncated=str(named.get("truncated")).lower() in ("true", "1") or named.get("finish_reason") == "length",
+        extra=extra if isinstance(extra, Mapping) else {**row, **user_columns(named.get("extra_info"))},
     )
 
 
-def rollouts_from_trl(prompts: Sequence[Any], completions: Sequence[Any], columns: Mapping[str, Any]) -> list[Rollout]:
+def rollouts_from_trl(
+    prompts: Sequence[Any], completions: Sequence[Any], columns: Mapping[str, Any], *, needs_gold: bool
+) -> list[Rollout]:
     """TRL passes each data set column as a list, beside arguments of its own. `in_reasoning` may be a column."""
     lists = {key: each for key, each in columns.items() if isinstance(each, list) and len(each) == len(completions)}
     rollouts = []
@@ -50,7 +60,7 @@ def rollouts_from_trl(prompts: Sequence[Any], completions: Sequence[Any], column
         row = {key: each[index] for key, each in lists.items()} | {"prompt": prompt, "response": completion}
         if (ids := row.pop("completion_ids", None)) is not None:
             row["tokens"] = len(ids)
-        rollouts.append(rollout_from_row(row, in_reasoning=bool(row.get("in_reasoning"))))
+        rollouts.append(rollout_from_row(row, in_reasoning=bool(row.get("in_reasoning")), needs_gold=needs_gold))
     return rollouts
 
 

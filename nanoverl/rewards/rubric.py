@@ -98,7 +98,7 @@ class Rubric:
 
     def __call__(self, prompts: Sequence[Any], completions: Sequence[Any], **columns: Any) -> list[float | None]:
         """Serve as one of TRL's `reward_funcs`. Neighbours with the same prompt form a group."""
-        rollouts = rollouts_from_trl(prompts, completions, columns)
+        rollouts = rollouts_from_trl(prompts, completions, columns, needs_gold=self.grades)
         groups = [list(group) for _, group in groupby(rollouts, key=lambda rollout: rollout.prompt)]
         return [score.total for group in self.score_groups(groups) for score in group]
 

@@ -1,0 +1,42 @@
+"""A rubric for commands that score without training."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import cast
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+
+from nanoverl.config.compose import compose
+from nanoverl.config.recipe import override_layer
+from nanoverl.config.rewards import REWARDS, build_rubric, put_reward
+from nanoverl.config.tree import Tree, get
+from nanoverl.errors import InputError
+from nanoverl.rewards import Rubric
+
+CORRECTNESS = {"accuracy": 1.0}
+
+
+def rubric_from(recipe: str | None, text: str | None, overrides: Sequence[str]) -> Rubric:
+    """A recipe's rubric, or the one in `text` (YAML, or the name of a YAML file), with overrides of its terms."""
+    if recipe:
+        return build_rubric(compose(recipe, overrides).config)
+    tree: Tree = {"nanoverl": {"rewards": {}}}
+    put_reward(tree, REWARDS, *(_read(text) if text else (CORRECTNESS, Path())))
+    for setting in override_layer(overrides).settings:
+        if not f"{setting.key}.".startswith(f"{REWARDS}."):
+            raise InputError(f"{setting.key} has no effect on scoring. Terms are set as {REWARDS}.format=0.2")
+        put_reward(tree, setting.key, setting.value, Path())
+    return build_rubric(cast(DictConfig, OmegaConf.create(tree)))
+
+
+def _read(text: str) -> tuple[Tree, Path]:
+    """The terms, and the folder beside which their files lie."""
+    file = Path(text).expanduser() if text.endswith((".yaml", ".yml", ".json")) else None
+    try:
+        terms = OmegaConf.to_container(OmegaConf.create(file.read_text("utf-8-sig") if file else text))
+    except (OSError, ValueError, AssertionError, yaml.YAMLError) as error:
+        raise InputError(f"can't read the rubric {text}: {' '.join(str(error).split())}") from None
+    if not isinstance(terms, dict) or all(entry is None for entry in terms.values()):
+        raise InputError(f"the rubric must map terms to weights, as in '{{accuracy: 1, format: 0.2}}', not be {text}")
+    return get(cast(Tree, terms), REWARDS, terms), file.parent if file else Path()

@@ -1,0 +1,106 @@
+"""`nanoverl score`: each row of a file, with what a rubric makes of it."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from nanoverl.data.readers import read_rows
+from nanoverl.errors import InputError
+from nanoverl.formats import atomic_path, json_line
+from nanoverl.rewards import Rollout, Rubric, Score
+from nanoverl.rewards.rows import RESPONSE_COLUMNS, rollout_from_row
+from nanoverl.rewards.rubric import THREADS
+
+ROWS_IN_FLIGHT = 1024
+_GROUP_COLUMNS = ("group", "uid", "prompt", "input", "problem", "question", "id")
+
+Row = dict[str, Any]
+
+
+@dataclass
+class Tally:
+    statuses: Counter = field(default_factory=Counter)
+    causes: Counter = field(default_factory=Counter)
+    sums: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    counts: Counter = field(default_factory=Counter)
+
+    def add(self, score: Score) -> None:
+        self.statuses[score.status] += 1
+        if score.total is None:
+            self.causes[score.cause] += 1
+            return
+        for name, value in ({"total": score.total} | score.terms).items():
+            self.sums[name] += value or 0.0
+            self.counts[name] += value is not None
+
+    def text(self) -> str:
+        rows = self.statuses.total()
+        statuses = ", ".join(f"{count} {status} ({count / rows:.1%})" for status, count in self.statuses.most_common())
+        lines = [f"{rows} rows: {statuses}"]
+        for name, total in self.sums.items():
+            count = self.counts[name]
+            lines.append(f"  {name}: " + (f"mean {total / count:.4f} over {count} rows" if count else "applied to no row"))
+        return "\n".join(lines + [f"  no score for {count} row(s): {cause}" for cause, count in self.causes.most_common(5)])
+
+
+def score_file(source: Path, out: Path, rubric: Rubric, *, in_reasoning: bool = False) -> Tally:
+    """Rows keep their order and their columns. They stream through, unless a term compares groups."""
+    if out.is_dir() or out.resolve() == source.resolve():
+        raise InputError(f"--out {out} must name a file other than the input")
+    scored: Iterable[tuple[Row, Rollout, Score]]
+    scored = tqdm(_scored(source, rubric, in_reasoning), unit=" rows", disable=None, leave=False)
+    if any(term.on_group for term in rubric.terms):
+        scored = _with_group_terms(list(scored), rubric)
+    tally = Tally()
+    with atomic_path(out) as scratch, scratch.open("w") as file:
+        for row, _, score in scored:
+            tally.add(score)
+            result = {"total": score.total, "terms": score.terms, "status": score.status, "correct": score.correct}
+            result |= {"extracted": score.answer, "failures": score.failures}
+            # A labelled file may have a `correct` of its own, which is worth keeping beside ours.
+            file.write(json_line({f"input_{key}" if key in result else key: row[key] for key in row} | result))
+        if not tally.statuses:
+            raise InputError(f"{source} has no rows")
+    return tally
+
+
+def _scored(source: Path, rubric: Rubric, in_reasoning: bool) -> Iterator[tuple[Row, Rollout, Score]]:
+    pending: deque[tuple[Row, Rollout, Future]] = deque()
+
+    def oldest() -> tuple[Row, Rollout, Score]:
+        row, rollout, future = pending.popleft()
+        return row, rollout, future.result()
+
+    threads = ThreadPoolExecutor(THREADS)
+    try:
+        for number, row in enumerate(read_rows(source, columns=RESPONSE_COLUMNS), 1):
+            try:
+                rollout = rollout_from_row(row, in_reasoning=in_reasoning, needs_gold=rubric.grades)
+            except InputError as error:
+                raise InputError(f"{source}, row {number}: {error}") from None
+            pending.append((row, rollout, threads.submit(rubric.score, rollout)))
+            if len(pending) > ROWS_IN_FLIGHT:
+                yield oldest()
+        while pending:
+            yield oldest()
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+def _with_group_terms(scored: list[tuple[Row, Rollout, Score]], rubric: Rubric) -> list[tuple[Row, Rollout, Score]]:
+    column = next((name for name in _GROUP_COLUMNS if scored and name in scored[0][0]), None)
+    if scored and column is None:
+        raise InputError(f"a term compares the responses to one prompt, so rows need one of: {', '.join(_GROUP_COLUMNS)}")
+    groups = defaultdict(list)
+    for position, (row, _, _) in enumerate(scored):
+        groups[repr((row.get("step"), row.get(column or "")))].append(position)
+    for group in groups.values():
+        rows, rollouts, scores = zip(*(scored[position] for position in group), strict=True)
+        for position, each in zip(group, zip(rows, rollouts, rubric.add_group_terms(rollouts, scores), strict=True), strict=True):
+            scored[position] = each
+    return scored

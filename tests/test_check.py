@@ -1,0 +1,166 @@
+"""`nanoverl check`, in process: each mistake gives exit code 2 and a message that names it."""
+
+import os
+import shutil
+from types import SimpleNamespace
+from unittest import mock
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from run_tools import NANOVERL, A, launch, prepared, small, sums
+
+from nanoverl.cli import main
+from nanoverl.config import shipped_recipes
+from nanoverl.launch.check import machine
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("check")
+    train, val = prepared(folder, "train", sums(8)), prepared(folder, "val", sums(4, start=50))
+    rows = pq.read_table(train).to_pylist()
+    variants = {
+        "bad_gold": [rows[0] | {"reward_model": {"style": "rule", "ground_truth": "\\frac{1}{"}}, *rows[1:]],
+        "flat": sums(8),
+        "other_schema": [row | {"reward_model": {"style": "rule", "ground_truth": 1}} for row in rows],
+        "overlap": rows[2:3],
+        "long": [*rows, rows[0] | {"prompt": [{"role": "user", "content": "é" * 600}]}],
+    }
+    for name, some in variants.items():
+        pq.write_table(pa.Table.from_pylist(some), folder / f"{name}.parquet")
+    (folder / "broken.parquet").write_bytes(train.read_bytes()[:200])
+    (folder / "terms.py").write_text("def never(rollout): return None\ndef broken(rollout): return rollout.nothing\n")
+    return folder, train, val
+
+
+@pytest.fixture
+def check(files, tiny_models, monkeypatch, capfd):
+    folder, train, val = files
+    monkeypatch.chdir(folder)
+
+    def run(*overrides, recipe="deepscaler_8k", family="r1_distill", command="check", on_cpu=True):
+        settings = small(tiny_models(family), train, val) if on_cpu else small(tiny_models(family), train, val)[:3]
+        capfd.readouterr()
+        with mock.patch.dict(os.environ):
+            code = main([command, recipe, *settings, *overrides])
+        output = capfd.readouterr()
+        return SimpleNamespace(code=code, out=output.out, err=output.err)
+
+    return run
+
+
+def test_a_sound_run_is_described(check):
+    result = check("data.train_batch_size=8", "trainer.total_epochs=2", "trainer.save_freq=0.5")
+    assert result.code == 0, result.err
+    assert "8 prompts x 4 samples = 32 rollouts, 2 update(s)" in result.out
+    assert "In all: 2 steps (2 epochs of 8 rows); saves every 1" in result.out
+    assert "<｜User｜>What is 0 + 1?<｜Assistant｜><think>" in result.out
+    table = {line[:22].strip(): line[22:].split() for line in result.out.splitlines()}
+    assert [table[name][0] for name in ("right answer", "empty", "tags only", "every option boxed", "cut off")] == [
+        "1.000",
+        *["0.000"] * 4,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (f"{A}.actor.loss_agg_mode=average", "verl rejects the config: Invalid loss_agg_mode"),
+        ("algorithm.adv_estimator=gpro", "verl rejects the config"),
+        ("trainer.logger=[wanb]", "no back end 'wanb'"),
+        ("data.train_batch_size=0", "must be a whole number of at least 1"),
+        (f"{A}.rollout.top_p=0", "top_p must be above 0"),
+        ("data.train_batch_size=6", "must be a multiple of"),
+        (f"{A}.actor.ppo_micro_batch_size_per_gpu=3", "not divisible by actor_rollout_ref.actor.ppo_micro_batch"),
+        ("trainer.device=cuda trainer.n_gpus_per_node=3", "not divisible by the 3 GPUs"),
+        (f"trainer.device=cuda {A}.rollout.tensor_model_parallel_size=3", "8 GPUs are not divisible"),
+        (f"trainer.device=cuda {A}.rollout.tensor_model_parallel_size=8", "4 attention heads"),
+        (f"{A}.actor.ppo_max_token_len_per_gpu=1000", "below prompt + response, 1048 tokens"),
+        ("data.max_response_length=32000", "context window (max_position_embeddings) is 32768"),
+        (f"{A}.rollout.max_model_len=100", "max_model_len is 100 tokens"),
+        ("data.train_batch_size=12", "8 training rows can't fill a batch"),
+        (f"{A}.rollout.n=1", "nothing would be learned"),
+        ("trainer.use_v1=false nanoverl.mask_truncated=true", "nanoverl.mask_truncated needs trainer.use_v1=true"),
+        ("trainer.use_v1=false nanoverl.rewards.length=1", "the term length compares a group"),
+        ("trainer.resume_from_path=somewhere", "has no effect without"),
+        ("trainer.default_local_dir=flat.parquet/run", "can't write to the run folder"),
+        ("data.train_files=flta.parquet", "Did you mean flat.parquet?"),
+        ("data.train_files=flat.parquet", "not in verl's schema"),
+        ("data.train_files=broken.parquet", "broken.parquet is empty or can't be read"),
+        ("data.train_files=[long.parquet,other_schema.parquet]", "differ in schema"),
+        ("data.train_files=long.parquet data.filter_overlong_prompts=false", "the longest has 1205 tokens"),
+        ("data.max_prompt_length=5", "8 of 8 prompts in data.train_files are over"),
+        ("data.train_files=bad_gold.parquet", "1 of 8 golds in data.train_files can't be graded"),
+        ("data.val_files=overlap.parquet", "overlap in 1 problem(s)"),
+        (f"{A}.model.path=runs/deepscaler_8k/model", "when `nanoverl train deepscaler_8k` finishes"),
+        (f"{A}.model.path=train", "has no config.json"),
+        ("nanoverl.model_revision=main", "is for a hub model"),
+        (f"{A}.model.custom_chat_template='{{{{1/0}}}}'", "can't build a prompt"),
+        ("nanoverl.stop='</think>'", "a perfect answer earns no accuracy"),
+        ("nanoverl.rewards.acuracy=1", "Did you mean accuracy?"),
+        ("nanoverl.rewards=null nanoverl.rewards.x=terms.py:never", "no reward term applies to rows of 'train'"),
+        ("nanoverl.rewards.x=terms.py:broken", "x: AttributeError"),
+    ],
+)
+def test_a_mistake_is_named(check, overrides, message):
+    result = check(*overrides.split())
+    assert result.code == 2
+    assert message in result.err
+
+
+def test_all_mistakes_come_at_once_and_train_starts_nothing(check, files):
+    result = check(f"{A}.rollout.n=1", "data.val_files=none", "data.train_files=bad_gold.parquet", command="train")
+    assert (result.code, result.err.count("error: ")) == (2, 3)
+    assert not (files[0] / "run").exists()
+
+
+def test_too_little_disk(check, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2_000_000))
+    assert check("trainer.save_freq=-1").code == 0  # 14 bytes for each of 108,000 parameters
+    assert "checkpoints will take" in check("trainer.save_freq=1").err
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("nanoverl.rewards.accuracy=0.1 nanoverl.rewards.length=5", "(empty: 0) beats a right answer"),
+        ("nanoverl.rewards.format=1", "the prompt does not ask for them"),
+        ("data.train_files=long.parquet", "1 of 9 prompts in data.train_files are over"),
+        ("trainer.total_epochs=0.5", "ends the run after 1 steps"),
+    ],
+)
+def test_a_doubtful_setting_is_a_warning(check, overrides, message):
+    result = check(*overrides.split())
+    assert result.code == 0, result.err
+    assert message in result.out
+
+
+def test_a_machine_without_gpus_can_check_a_gpu_recipe_but_not_train_it(check, monkeypatch):
+    monkeypatch.setattr(machine, "count_gpus", lambda: 0)
+    monkeypatch.setattr(machine, "find_spec", lambda _: None)
+    sizes = ("data.train_batch_size=8", f"{A}.actor.ppo_mini_batch_size=8")
+    assert check(*sizes, on_cpu=False).code == 0
+    result = check(*sizes, on_cpu=False, command="train")
+    assert result.code == 2
+    for remedy in ("needs GPUs", "trainer.device=cpu", 'pip install ".[vllm]"', "pip install flash-attn"):
+        assert remedy in result.err
+
+
+@pytest.mark.parametrize("recipe", [name for name in shipped_recipes() if name != "quickstart"])
+def test_each_gpu_recipe_satisfies_verl_at_its_full_size(check, files, recipe):
+    rows = prepared(files[0], "many", sums(1024, start=100))
+    family = "r1_distill" if recipe.startswith("deepscaler") else "qwen_base"
+    accuracy = "nanoverl.rewards.accuracy=1"  # the code recipe has no term for these rows
+    result = check(f"data.train_files={rows}", accuracy, recipe=recipe, family=family, on_cpu=False)
+    assert result.code == 0, result.err
+    assert "beats" not in result.out
+
+
+def test_an_unreachable_hub_is_one_line(tmp_path):
+    outcome = launch(tmp_path, *NANOVERL, "check", "quickstart", HF_HOME=str(tmp_path), HF_HUB_OFFLINE="1")
+    assert outcome.code == 2
+    assert len(outcome.stderr.splitlines()) == 1
+    assert "the hub can't be reached" in outcome.stderr

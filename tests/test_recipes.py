@@ -1,0 +1,58 @@
+"""Each GPU recipe trains for two steps on the CPU, with only its sizes changed."""
+
+import pytest
+from run_tools import NANOVERL, A, checkpoint_weights, launch, prepared, small, sums
+
+from nanoverl.data.prepare import prepare
+
+pytestmark = [pytest.mark.slow, pytest.mark.full]
+
+
+def train(folder, recipe, model, *more, rows=None):
+    files = rows or prepared(folder, "train", sums(8)), prepared(folder, "val", sums(2, start=50))
+    outcome = launch(folder, *NANOVERL, "train", recipe, *small(model, *files), *more).succeeded()
+    assert [row["step"] for row in outcome.metrics] == [0, 1, 2]
+    assert (outcome.run / "model/model.safetensors").is_file()
+    return outcome
+
+
+def test_deepscalers_stages_each_start_from_the_last(tmp_path, tiny_models):
+    files = prepared(tmp_path, "train", sums(8)), prepared(tmp_path, "val", sums(2, start=50))
+    model, *sizes = [each for each in small(tiny_models("r1_distill"), *files) if "default_local_dir" not in each]
+    for stage, more in (("deepscaler_8k", [model]), ("deepscaler_16k", []), ("deepscaler_24k", [])):
+        outcome = launch(tmp_path, *NANOVERL, "train", stage, *sizes, *more).succeeded()
+        assert "step 2/2  reward " in outcome.stdout
+        assert (tmp_path / "runs" / stage / "model/model.safetensors").is_file()
+
+
+@pytest.mark.parametrize("recipe", ["r1_zero_math", "r1_zero_math_32b"])
+def test_r1_zero(tmp_path, tiny_models, recipe):
+    outcome = train(tmp_path, recipe, tiny_models("qwen_base"), "data.max_response_length=200")
+    assert all(row["prompt"].endswith("Assistant:\n<think>\n") for row in outcome.rollouts())
+    assert 0 < outcome.metrics[1]["rollouts/masked"] == outcome.metrics[1]["rollouts/truncated"] < 1
+    assert "Assistant:" in (outcome.run / "model/chat_template.jinja").read_text()
+
+
+def test_single_gpu_exports_its_adapter_merged(tmp_path, tiny_models):
+    import torch
+    from safetensors.torch import load_file
+
+    signal = ["nanoverl.rewards.repetition_penalty.ngram_size=1", "nanoverl.rewards.cosine.max_len=30"]
+    outcome = train(tmp_path, "single_gpu", tiny_models("qwen_instruct"), *signal, f"{A}.actor.optim.lr=1e-2")
+    saved, layer = checkpoint_weights(outcome.run / "global_step_2"), "model.layers.0.mlp.up_proj"
+    names = ("base_layer", "lora_A.default", "lora_B.default")
+    base, down, up = (saved[f"base_model.model.{layer}.{name}.weight"] for name in names)
+    exported = load_file(outcome.run / "model/model.safetensors")[f"{layer}.weight"].float()
+    assert (up @ down).abs().max() > 0.005
+    torch.testing.assert_close(exported, base + up @ down, rtol=0.01, atol=0.001)
+    assert abs(outcome.metrics[2]["training/sampler_kl"]) < 0.02
+
+
+def test_instruct_math_on_all_the_public_problems_together(tmp_path, tiny_models, outside_data):
+    sources = sorted((outside_data / "problems").iterdir())
+    for source in sources:
+        prepare(source, tmp_path / source.stem)
+    files = ",".join(source.stem for source in sources)
+    outcome = train(tmp_path, "instruct_math", tiny_models("qwen_instruct"), rows=f"[{files}]")
+    assert len({row["data_source"] for row in outcome.rollouts()}) > 1
+    assert all(row["rollouts/failed"] == 0 for row in outcome.metrics[1:])

@@ -1,0 +1,167 @@
+"""What the plugin assumes about verl, and about vLLM where that is installed. Upgrading verl should fail here first."""
+
+import asyncio
+import inspect
+import os
+import pkgutil
+import subprocess
+import sys
+from importlib.metadata import version
+
+import pytest
+from run_tools import A
+
+from nanoverl.config import compose
+from nanoverl.config.resources import CPUS_PER_RANK
+from nanoverl.config.verl_source import verl_folder
+
+pytestmark = pytest.mark.slow
+
+V1 = "verl.trainer.ppo.v1.trainer_base:PPOTrainer"
+LEGACY = "verl.trainer.ppo.ray_trainer:RayPPOTrainer"
+ENGINE = "verl.workers.engine.fsdp.transformer_impl:FSDPEngine"
+
+
+def test_verl_is_the_pinned_release():
+    assert version("verl") == "0.9.1", "read 'Upgrading verl' in docs/architecture.md"
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        (f"{V1}._init_dataloader", "self"),
+        (f"{V1}._compute_old_log_prob", "self batch metrics"),
+        (f"{V1}._compute_advantage", "self batch metrics"),
+        (f"{V1}._update_actor", "self batch metrics"),
+        (f"{V1}._update_critic", "self batch metrics"),
+        (f"{V1}._val_metrics_update", "self data_sources sample_uids reward_extra_infos_dict"),
+        (f"{LEGACY}.__init__", "self config tokenizer role_worker_mapping resource_pool_manager"),
+        (f"{LEGACY}._create_dataloader", "self"),
+        (f"{LEGACY}._update_actor", "self batch"),
+        (f"{LEGACY}._update_critic", "self batch"),
+        (f"{LEGACY}._val_metrics_update", "self data_sources sample_uids reward_extra_infos_dict"),
+        (f"{ENGINE}._build_fsdp_module", "self module"),
+        (f"{ENGINE}._build_module", "self"),
+        ("verl.trainer.main_ppo:TaskRunnerV1.__ray_actor_class__.run", "self config"),
+        ("verl.trainer.main_ppo:run_ppo", "config task_runner_class"),
+        ("ray._private.state:available_resources_per_node", ""),
+    ],
+)
+def test_the_functions_that_the_plugin_overrides_or_calls(name, parameters):
+    found = list(inspect.signature(pkgutil.resolve_name(name)).parameters)
+    assert found[: len(parameters.split())] == parameters.split()
+
+
+VLLM_SERVER = "workers/rollout/vllm_rollout/vllm_async_server.py"
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "why"),
+    [
+        ("workers/rollout/base.py", "_ROLLOUT_REGISTRY = {", "the CPU rollout is added to it"),
+        ("workers/rollout/replica.py", "self._server_handle", "CpuReplica sets it"),
+        ("workers/rollout/replica.py", "self._server_address", "CpuReplica sets it"),
+        ("workers/engine_workers.py", 'resume(tags=["kv_cache"])', "the CPU server wakes at this call"),
+        ("trainer/ppo/v1/trainer_base.py", "return TRAINER_REGISTRY[name]", "the runner puts its trainer there"),
+        ("trainer/ppo/v1/replay_buffer.py", "time.sleep(self.poll_interval)", "the trainer shortens it"),
+        ("trainer/ppo/v1/replay_buffer.py", "no materializable trajectories", "the launcher looks for the cause"),
+        ("trainer/ppo/v1/agent_loop_tq.py", "Error in _run_prompt", "the launcher finds the cause after it"),
+        ("experimental/agent_loop/agent_loop.py", '"tool_extra_fields"', "it carries `truncated` to the manager"),
+        ("single_controller/ray/base.py", '"WG_BACKEND": "ray"', "it marks a training worker"),
+        ("single_controller/ray/base.py", f"max_colocate_count: int = {CPUS_PER_RANK}", "it sets Ray's CPUs"),
+        ("utils/tracking.py", 'data = {"step": step, "data": data}', "metrics.jsonl is made from these lines"),
+        (VLLM_SERVER, "SamplingParams(max_tokens=max_tokens, **sampling_params)", "stop strings reach vLLM so"),
+        (VLLM_SERVER, '"skip_tokenizer_init": False', "vLLM needs its tokenizer for stop strings"),
+        (VLLM_SERVER, "token_ids = final_res.outputs[0].token_ids", "the ids keep the stop tokens; the text does not"),
+        (VLLM_SERVER, 'elif finish_reason in ("stop", "length")', "the agent loop has to decide on truncation"),
+    ],
+)
+def test_the_behaviour_that_the_plugin_relies_on(file, text, why):
+    assert text in (verl_folder() / file).read_text(), f"verl's {file} has changed, and {why}"
+
+
+def test_a_gpu_run_finds_the_plugin_and_imports_nothing_of_the_cpu_back_end():
+    program = """
+import pkgutil, sys
+from omegaconf import OmegaConf
+from verl.trainer.ppo.reward import resolve_reward_manager_cls
+from nanoverl.config import compose
+from nanoverl.launch.environment import worker_variables
+import nanoverl.launch.train, nanoverl.plugin.legacy_trainer, nanoverl.plugin.runner, nanoverl.plugin.trainer
+
+config = compose("deepscaler_8k").config
+(loop,) = OmegaConf.load(config.actor_rollout_ref.rollout.agent.agent_loop_config_path)
+print(resolve_reward_manager_cls(config).__name__, pkgutil.resolve_name(loop._target_).__name__)
+print(*(nanoverl.plugin.trainer.trainer_class(mode).__name__ for mode in ("sync", "colocate_async", "separate_async")))
+print([name for name in (*sys.modules, *worker_variables(config).values()) if "plugin.cpu" in name])
+"""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("VERL_")}
+    result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert result.stdout.split() == ["RubricRewardManager", "RubricAgentLoop", *["RubricTrainer"] * 3, "[]"], (
+        result.stderr
+    )
+
+
+def roll_out(model, text, *overrides):
+    """Run the agent loop against a server that, like vLLM, says "completed" whatever ended the response."""
+    from verl.experimental.agent_loop.agent_loop import DictConfigWrap
+    from verl.workers.rollout.replica import TokenOutput
+
+    from nanoverl.plugin.agent_loop import RubricAgentLoop
+    from nanoverl.plugin.preflight import load_model_config
+
+    config = compose("r1_zero_math", [f"{A}.model.path={model}", "data.max_response_length=10", *overrides]).config
+    tokenizer, sent = load_model_config(config).tokenizer, {}
+
+    class Server:
+        async def generate(self, sampling_params, **_):
+            sent.update(sampling_params)
+            return TokenOutput(token_ids=tokenizer.encode(text), stop_reason="completed")
+
+    async def run():
+        wrapped = {"trainer_config": DictConfigWrap(config), "data_config": DictConfigWrap(config.data)}
+        parts = {"server_manager": Server(), "tokenizer": tokenizer, "processor": None, "dataset_cls": None}
+        loop = RubricAgentLoop(**wrapped, **parts, hf_model_type="qwen2")
+        shared = {"temperature": 1.0, "top_p": 1, "top_k": -1, "repetition_penalty": 1.0, "logprobs": True}
+        output = await loop.run(shared, raw_prompt=[{"role": "user", "content": "Q"}])
+        assert "stop" not in shared
+        return output
+
+    return asyncio.run(run()), sent
+
+
+@pytest.mark.parametrize(
+    ("text", "truncated"),
+    [
+        ("0123456789", True),
+        ("012345678<|im_end|>", False),
+        ("012345678<|endoftext|>", False),  # an end token that only the generation config names
+        ("0</answer>", False),
+        ("01234", False),
+    ],
+)
+def test_truncation_is_told_from_the_tokens(tiny_models, text, truncated):
+    output, sent = roll_out(tiny_models("qwen_instruct"), text)
+    assert output.extra_fields["truncated"] is truncated
+    assert sent["stop"] == ["</answer>", "\nUser:"]
+    assert type(sent["stop"]) is list
+
+
+def test_stock_verl_cannot_roll_out_r1_distill_and_the_plugin_can(tiny_models):
+    from transformers import AutoTokenizer
+    from verl.utils.tokenizer.continuous_token_wiring import create_continuous_token_builder
+
+    with pytest.raises(ValueError, match="required token"):
+        create_continuous_token_builder(AutoTokenizer.from_pretrained(tiny_models()), hf_model_type="qwen2")
+    assert len(roll_out(tiny_models(), "abc")[0].response_ids) == 3
+
+
+@pytest.mark.vllm
+def test_vllm_accepts_what_the_agent_loop_sends(tiny_models):
+    from vllm import SamplingParams
+
+    _, sent = roll_out(tiny_models("qwen_base"), "abc")
+    params = SamplingParams(max_tokens=10, **(sent | {"logprobs": 0}))  # as verl's server builds it
+    assert (params.stop, params.detokenize) == (["</answer>", "\nUser:"], True)
+    with pytest.raises(TypeError):
+        SamplingParams(stop_strings=["a"])
