@@ -21,13 +21,13 @@ def assert_runs(tests: Mapping[str, Any]) -> list[Run]:
     setup = [*_texts(tests.get("test_imports")), *_texts(tests.get("test_setup_code"))]
     sources = []
     for source in _texts(tests.get("test_list")) or _texts(tests.get("test")):
-        if re.search(r"^def check\(", source, re.MULTILINE) and not re.search(r"^check\(", source, re.MULTILINE):
-            if not entry_point:
-                raise ValueError("its test defines check(), but there is no entry_point to give it")
+        if "def check(" in source and "\ncheck(" not in source and entry_point:
             source += f"\ncheck({entry_point})"
-        if not _RUNS_SOMETHING.search(source):
-            raise ValueError(f"this test asserts nothing: {source[:80]!r}")
+        elif "def check(" in source and source.count("check(") == 1:
+            raise ValueError("its test defines check(), but there is no entry_point to give it")
         sources.append("\n".join([*setup, source]))
+        if not _RUNS_SOMETHING.search(source) or not re.search("assert|raise", sources[-1]):
+            raise ValueError(f"this test asserts nothing: {source[:80]!r}")
 
     text = "\n".join(sources)
     free = {name for source in sources for name in _free_names(source) if not name.startswith("__")}

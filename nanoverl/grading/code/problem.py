@@ -13,6 +13,7 @@ from nanoverl.grading.code.blocks import language_named
 from nanoverl.grading.code.sandbox.jobs import Run
 
 DEFAULT_SECONDS = 5.0
+DEFAULT_ASSERT_SECONDS = 10.0  # one such test can be a whole suite
 DEFAULT_MEMORY_MIB = 1024.0
 _SECONDS = {"": 1, "s": 1, "sec": 1, "second": 1, "ms": 1e-3, "millisecond": 1e-3}
 _MIB = {
@@ -122,7 +123,8 @@ def _read(tests: dict[str, Any]) -> Problem:
         raise ValueError("its checker must be the source of a program")
     if checker:  # a right answer can be far longer than the one on file
         cases = [replace(case, run=replace(case.run, output_bytes=case.run.output_bytes + 2**24)) for case in cases]
-    seconds = _amount(tests, "time_limit", _SECONDS) or DEFAULT_SECONDS
+    seconds = _amount(tests, "time_limit", _SECONDS)
+    seconds = seconds or (DEFAULT_ASSERT_SECONDS if cases[0].run.mode == "asserts" else DEFAULT_SECONDS)
     memory = _amount(tests, "memory_limit", _MIB) or DEFAULT_MEMORY_MIB
     memory = memory / 2**20 if memory >= 2**20 else memory  # IOI counts in bytes
     if seconds > 600:

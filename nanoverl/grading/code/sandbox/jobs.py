@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 MAX_TIMEOUTS = 3  # in a group; else a hundred tests would hold a worker for a hundred time limits
 COMPILE_SECONDS = 30.0
-COMPILE_MIB = 2048
+COMPILE_MIB = 1024
 COMPILER = ("g++", "-O2", "-std=gnu++2a", "-DONLINE_JUDGE", "-w", "-fmax-errors=1", "-pipe", "-pthread", "-o", "main")
 
 

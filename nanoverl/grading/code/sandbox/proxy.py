@@ -11,7 +11,7 @@ import json
 import operator
 import os
 from collections import deque
-from collections.abc import Callable, KeysView
+from collections.abc import Callable, KeysView, Mapping
 from typing import Any, BinaryIO
 
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque, bytes, bytearray)}
@@ -31,7 +31,7 @@ def encode(value: Any, refer: Callable[[Any], int]) -> Any:
         return ["int", hex(value)]
     if value is None or isinstance(value, int | float | str):
         return value
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return ["dict", [[encode(part, refer) for part in pair] for pair in value.items()]]
     if isinstance(value, KeysView):
         return ["keys", [encode(key, refer) for key in value]]
