@@ -154,6 +154,12 @@ def test_tests_in_every_shape_and_place(finish, tests):
         assert ("echo" in row["prompt"][0]["content"]) == ("echo" in json.dumps(tests))
 
 
+def test_the_function_name_may_stand_beside_the_tests(finish):
+    check = "def check(f):\n    assert f(1) == 1"
+    row = finish({"problem": "Give it back.", "tests": check, "entry_point": "echo"})
+    assert json.loads(row["reward_model"]["ground_truth"]) == {"test": check, "entry_point": "echo"}
+
+
 def test_math_and_code_in_one_file(prepare_text):
     rows = [{"answer": 1}, {"tests": ["assert f()"]}, {"tests": {"inputs": [], "outputs": []}}]
     text = "\n".join(json.dumps({"problem": f"Task of kind {at}"} | row) for at, row in enumerate(rows))

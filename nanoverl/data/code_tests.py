@@ -34,7 +34,8 @@ def gather_tests(value: Any) -> dict[str, Any]:
     if isinstance(value, list):
         return {"test_cases" if value and isinstance(value[0], dict) else "test_list": value}
     if isinstance(value, str) and "assert" in value:
-        return {"test_list": [value]}
+        # As a plain assert, HumanEval's `check` would be defined and never called, and any program would pass.
+        return {"test": value} if "def check(" in value else {"test_list": [value]}
     if not isinstance(value, dict):
         return {}
     # Arrow gives every row the fields of all rows, with null in those that it lacks.

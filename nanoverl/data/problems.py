@@ -124,7 +124,8 @@ class Converter:
         answer = cell(row, columns.answer) if columns.answer else None
         if columns.tests or columns.test_fields:
             value = cell(row, columns.tests) if columns.tests else {key: row.get(key) for key in columns.test_fields}
-            tests = gather_tests(value)
+            beside = {key: row[key] for key in ("entry_point", "fn_name", "language") if not is_blank(row.get(key))}
+            tests = beside | gather_tests(value)
             return None if tests_problem(tests) and not is_blank(answer) else tests
         if columns.is_verl and cell(row, "reward_model.style") == "tests":
             return gather_tests(answer)
