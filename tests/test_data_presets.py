@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from nanoverl.data import cache, sources
+from nanoverl.data.addition import SYSTEM_PROMPT, addition_problems
 from nanoverl.data.cache import prepared_preset
 from nanoverl.data.prepare import prepared_rows, read_manifest
 from nanoverl.data.presets import DEEPSCALER_FILES, PRESETS, preset_name
@@ -86,20 +87,20 @@ def test_a_preset_is_prepared_once_for_each_split_and_wording(tmp_path):
     train, test = prepared_preset("addition", "train"), prepared_preset("addition", "test")
     assert (train, prepared_preset("addition:test", "train")) == (tmp_path / "home/addition/train.parquet", test)
     written = train.stat().st_ino
-    row = next(read_rows(train))
+    row, problem = next(read_rows(train)), addition_problems("train")[0]["problem"]
     assert (row["data_source"], [turn["content"] for turn in row["prompt"]]) == (
         "addition",
-        ["Be brief.", "What is 2 + 8?"],
+        [SYSTEM_PROMPT, problem],
     )
     reworded = prepared_preset("addition", "train", instruction="Think.", system_prompt="")
-    assert next(read_rows(reworded))["prompt"] == [{"role": "user", "content": "What is 2 + 8? Think."}]
+    assert next(read_rows(reworded))["prompt"] == [{"role": "user", "content": f"{problem} Think."}]
     assert prepared_preset("addition", "train").stat().st_ino == written
 
 
 def test_a_stale_or_damaged_preset_is_prepared_again(monkeypatch, caplog):
     path = prepared_preset("addition", "test")
     path.write_bytes(b"PAR1")
-    assert len(list(read_rows(prepared_preset("addition", "test")))) == 64
+    assert len(list(read_rows(prepared_preset("addition", "test")))) == len(addition_problems("test"))
     monkeypatch.setattr(sources, "addition_problems", lambda split: [{"problem": "New one?", "answer": "1"}])
     assert golds(read_rows(prepared_preset("addition", "test"))) == ["1"]
     assert caplog.text.count("prepared again") == 2
