@@ -69,7 +69,7 @@ class RubricSteps:
             for group in positions_by_group(rows):
                 totals = [total for position in group if (total := rows[position].score.total) is not None]
                 # Sums of different terms, such as 0.1 + 0.2 and 0.3, are equal once verl has them in float32.
-                flat = len(set(np.float32(totals))) == 1 and not algorithm.use_kl_in_reward
+                flat = len(set(map(np.float32, totals))) == 1 and not algorithm.use_kl_in_reward
                 if flat or len(totals) == 1:
                     silent.update(group)
         return silent

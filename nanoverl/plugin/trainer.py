@@ -8,7 +8,7 @@ import transfer_queue as tq
 from omegaconf import DictConfig
 from tensordict import TensorDict
 from transfer_queue import KVBatchMeta
-from verl.trainer.ppo.v1 import get_trainer_cls
+from verl.trainer.ppo.v1.trainer_base import PPOTrainer, get_trainer_cls
 
 from nanoverl.config.rewards import build_rubric
 from nanoverl.plugin.records import RECORD, scored_rows
@@ -25,7 +25,7 @@ def trainer_class(mode: str) -> type:
     return type("RubricTrainer", (RubricTrainer, get_trainer_cls(mode)), {})
 
 
-class RubricTrainer(RubricSteps):
+class RubricTrainer(RubricSteps, PPOTrainer):
     def __init__(self, config: DictConfig):
         super().__init__(config)
         self.rubric = build_rubric(config) if config.nanoverl.rewards else None

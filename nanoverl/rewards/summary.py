@@ -63,7 +63,7 @@ def step_metrics(rows: Sequence[Scored]) -> dict[str, float]:
 
 def validation_metrics(rows: Sequence[Scored]) -> dict[str, float]:
     """Accuracy and pass@k by data source. pass@k covers the problems that have at least k graded samples."""
-    metrics = {}
+    metrics: dict[str, float] = {}
     for source, some in by_source(rows).items():
         samples = max(map(len, positions_by_group(some)))
         metrics |= {f"val-aux/{source}/{name}": share for name, share in _shares(some).items()}
