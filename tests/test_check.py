@@ -117,6 +117,12 @@ def test_all_mistakes_come_at_once_and_train_starts_nothing(check, files):
     assert not (files[0] / "run").exists()
 
 
+def test_checkpoints_that_verl_would_overlook_are_not_trained_over(check, tmp_path):
+    (tmp_path / "global_step_4").mkdir()
+    (tmp_path / "latest_checkpointed_iteration.txt").touch()
+    assert "names no checkpoint" in check(f"trainer.default_local_dir={tmp_path}").err
+
+
 def test_too_little_disk(check, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2_000_000))
     assert check("trainer.save_freq=-1").code == 0  # 14 bytes for each of 108,000 parameters

@@ -227,6 +227,8 @@ def test_verls_other_options_pass_through():
         "ray_kwargs.ray_init.address": "auto",
         "trainer.default_hdfs_dir": "hdfs://runs",
         "reward.reward_model.enable": True,
+        "reward.reward_kwargs.overlong_buffer_cfg.enable": True,
+        "reward.timeout": 60,
     }
     overrides = [
         "model_engine=megatron",
@@ -248,6 +250,7 @@ def test_an_old_script_runs_as_pasted():
         "algorithm.kl_ctrl.kl_coef",
         "data.val_batch_size",
     ]
+    assert "entropy_coeff was 0.001" in " ".join(compose("ppo_trainer", OLD_SCRIPT.split()).notices)
 
 
 OLD_KEYS = {
@@ -270,6 +273,7 @@ OLD_KEYS = {
     "data.tokenizer=t": {f"{A}.model.tokenizer_path": "t"},
     "data.return_raw_chat=True": {},
     "algorithm.kl_penalty=mse": {},
+    "hydra.run.dir=logs": {},
     "trainer.val_generations_to_log_to_wandb=4": {"trainer.log_val_generations": 4},
     "+trainer.remove_previous_ckpt_in_save=True": {"trainer.max_actor_ckpt_to_keep": 1},
     "trainer.resume_from_path=False": {"trainer.resume_from_path": None},

@@ -11,7 +11,7 @@ nanoverl:
   max_sampler_kl: 0.5      # stop when sampler and trainer disagree by more, in nats a token; null: never
   model_revision: null     # a hub branch, tag or commit of actor_rollout_ref.model.path
   allow_overlap: false     # let validation problems also be in the training data
-  saved_rollout_characters: 500000  # of prompts and responses a step, in rollouts/
+  saved_rollout_characters: 500000  # how much of each step goes to rollouts/
   presets:                 # how presets in data.*_files are prepared; null: their own wording, "": none
     instruction: null
     system_prompt: null

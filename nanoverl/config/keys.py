@@ -5,7 +5,7 @@ from typing import Any
 
 from nanoverl.config.recipe import Setting
 from nanoverl.config.tree import ABSENT, Tree, get, leaves
-from nanoverl.config.verl_source import dataclass_fields
+from nanoverl.config.verl_source import dataclass_fields, reads_optional_key
 from nanoverl.errors import InputError
 
 _FREE_FORM = ("ray_init", "runtime_env", "env_vars", "custom_reward_function", "wrap_policy", "teacher_models", "lora")
@@ -28,7 +28,7 @@ def check_setting(defaults: Tree, setting: Setting) -> str | None:
     if not ours and (not section or parent.rpartition(".")[2] in _FREE_FORM):
         return None
     fields = dataclass_fields(section["_target_"]) if section and "_target_" in section else None
-    if name in (fields or ()) or (setting.prefix == "++" and not ours):
+    if not ours and (name in (fields or ()) or setting.prefix == "++" or reads_optional_key(parent, name)):
         return None
 
     known = [each for each, _ in leaves("", defaults) if not each.startswith(_NOT_OFFERED) and "_target_" not in each]
@@ -37,7 +37,7 @@ def check_setting(defaults: Tree, setting: Setting) -> str | None:
     nearest = _nearest(key, known)
     misplaced = nearest is not None and nearest.endswith(f".{key.rpartition('.')[2]}") and bool(parent or "." in key)
     if setting.prefix == "+" and not (ours or fields or sibling or misplaced):
-        return f"{key} is not one of verl's keys, so it has an effect only if your own code reads it"
+        return f"{key} is not among verl's defaults: it has an effect only if some code reads it"
     hint = f" Did you mean {nearest}?" if nearest else ""
     remedy = "" if ours or fields else f" If your own code reads it, add it with ++{key}=..."
     raise InputError(f"there is no key {key}.{hint}{remedy}")

@@ -17,6 +17,7 @@ _DROPPED = {
     ),
     f"{REF}.fsdp_config.param_offload": "the reference model always waits on the CPU",
     "data.return_raw_input_ids": "prompts are always tokenized at rollout",
+    "hydra": "a run's files all go to trainer.default_local_dir",
     "data.return_raw_chat": "the messages are always passed on",
 }
 _REWARD_SERVER = "a reward model is a server now: size it with reward.reward_model.rollout.*"
@@ -87,6 +88,9 @@ def translate(settings: list[Setting], tree: Tree, notices: list[str]) -> tuple[
             became = " and ".join(f"{key}={'null' if value is None else value}" for key, value in kept.items())
             outcome = f"becomes {became}" if kept else f"gives way to {' and '.join(changes)}"
             notices.append(f"{setting.key}={setting.value} {outcome}")
+    entropy = f"{ACTOR}.entropy_coeff"
+    if f"{ACTOR}.fsdp_config.grad_offload" in given and entropy not in given and get(tree, entropy) == 0:
+        notices.append(f"this looks like a script for verl 0.2, where {entropy} was 0.001. It is now 0")
     return result, refusals
 
 

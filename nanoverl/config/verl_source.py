@@ -27,6 +27,12 @@ def dataclass_fields(target: str) -> set[str] | None:
     return own.union(*(dataclass_fields(ast.unparse(base)) or () for base in node.bases))
 
 
+def reads_optional_key(section: str, name: str) -> bool:
+    """Whether verl looks for a key that it declares nowhere, as in `config.reward.get("timeout", 300)`."""
+    lookup = f'{section.rpartition(".")[2]}.get("{name}"'.encode()
+    return bool(section) and any(lookup in file.read_bytes() for file in verl_folder().rglob("*.py"))
+
+
 @functools.cache
 def _config_classes() -> dict[str, ast.ClassDef]:
     files = [file for folder in ("workers", "trainer") for file in (verl_folder() / folder / "config").glob("*.py")]

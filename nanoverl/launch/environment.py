@@ -40,6 +40,7 @@ def worker_variables(config: DictConfig) -> dict[str, str]:
         threads = str(max(usable_cores() // max(config.trainer.n_gpus_per_node, 1), 1))
         # The processes take turns on the same cores, so a waiting thread must not spin.
         variables |= {"OMP_NUM_THREADS": threads, "TQ_NUM_THREADS": threads, "OMP_WAIT_POLICY": "PASSIVE"}
+        variables["VERL_DISABLE_FLASH_ATTN_CE"] = "1"  # verl would use that GPU kernel wherever it is installed
         # Otherwise each large tensor is mapped, faulted in page by page, and given back.
         variables |= {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
     variables = {name: os.environ.get(name, value) for name, value in variables.items()}
@@ -71,6 +72,8 @@ def prepare_process(config: DictConfig) -> None:
 def ray_settings(config: DictConfig, variables: dict[str, str]) -> Iterator[None]:
     """Put what Ray needs into `config.ray_kwargs`, from where verl passes it on, for the length of the block."""
     variables = worker_variables(config) | variables
+    if config.trainer.device == "cpu":  # or Ray would show each rank the real GPU that has its logical one's number
+        variables |= {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1", "CUDA_VISIBLE_DEVICES": ""}
     if joins_cluster(config):
         _set_init(config, variables)
         yield

@@ -22,6 +22,7 @@ from nanoverl.launch.inputs import locate_model
 from nanoverl.runs.export import export_model
 from nanoverl.runs.folder import locked, read_run, saved_step, write_run
 from nanoverl.runs.metrics import MetricsLog, read_metrics
+from nanoverl.runs.rollouts import drop_rollouts_after
 
 _OWN_FEED = ".metrics-feed.jsonl"
 
@@ -88,6 +89,7 @@ def _run_verl(config: DictConfig, run: Path, start: int, steps: int | None, verb
     feed.unlink(missing_ok=True)
     config.trainer.logger = list(dict.fromkeys([*config.trainer.logger, "file"]))
     metrics, log = MetricsLog(run, start), run / "train.log"
+    drop_rollouts_after(run, start)
 
     with output_to(log) as (out, err), contextlib.ExitStack() as stack:
         progress = Progress(out, err, start, steps)

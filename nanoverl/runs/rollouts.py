@@ -14,7 +14,7 @@ from nanoverl.rewards.summary import Scored, positions_by_group
 def save_rollouts(
     run: Path, split: str, step: int, rows: Sequence[Scored], advantages: Sequence[float], characters: int
 ) -> None:
-    """Keep whole groups, drawn at random, until their prompts and responses have used up `characters`."""
+    """Keep whole groups, drawn at random, until they have used up `characters`."""
     groups = sorted(positions_by_group(rows), key=lambda group: rows[group[0]].rollout.prompt)
     random.Random(step).shuffle(groups)
     lines = []
@@ -22,12 +22,12 @@ def save_rollouts(
         if characters <= 0:
             break
         for position in group:
-            rollout, score = rows[position].rollout, rows[position].score
-            characters -= len(rollout.prompt) + len(rollout.response)
-            advantage = advantages[position] if advantages else None
-            lines.append(
-                json_line({"step": step, "group": number, **vars(rollout), **vars(score), "advantage": advantage})
-            )
+            row = {"step": step, "group": number, **vars(rows[position].rollout), **vars(rows[position].score)}
+            row["advantage"] = advantages[position] if advantages else None
+            if position != group[0]:  # these can take megabytes
+                del row["tests"], row["extra"]
+            lines.append(json_line(row))
+            characters -= len(lines[-1])
     if lines:
         with atomic_path(run / "rollouts" / f"{split}-{step:06d}.jsonl.gz") as scratch:
             scratch.write_bytes(gzip.compress("".join(lines).encode(), compresslevel=6, mtime=0))
@@ -35,5 +35,15 @@ def save_rollouts(
 
 def read_rollouts(run: Path, split: str = "train") -> Iterator[dict[str, Any]]:
     for path in sorted((run / "rollouts").glob(f"{split}-*.jsonl.gz")):
+        row: dict[str, Any] = {}
         with gzip.open(path, "rt") as file:
-            yield from map(json.loads, file)
+            for line in file:
+                row = row | json.loads(line)  # what a group shares is on its first line alone
+                yield row
+
+
+def drop_rollouts_after(run: Path, step: int) -> None:
+    """Those of steps that a resumed run will take again."""
+    for path in (run / "rollouts").glob("*-[0-9]*.jsonl.gz"):
+        if int(path.name.split(".")[0].rpartition("-")[2]) > step:
+            path.unlink()

@@ -46,7 +46,13 @@ def check_folder(report: Report, as_given: DictConfig) -> None:
     run = Path(report.config.trainer.default_local_dir)
     if not (_nearest_existing(run).is_dir() and os.access(_nearest_existing(run), os.W_OK)):
         raise InputError(f"can't write to the run folder {run}. Choose another trainer.default_local_dir")
-    if first_step(report.config) and report.config.trainer.resume_mode == "auto":
+    start, resumes = first_step(report.config), report.config.trainer.resume_mode == "auto"
+    if resumes and not start and (checkpoint := next(run.glob("global_step_*"), None)):
+        raise InputError(
+            f"{run} holds {checkpoint.name}, but its latest_checkpointed_iteration.txt names no checkpoint. Write "
+            "the last whole one's step into that file, or remove them to start again"
+        )
+    if resumes and start:
         before, now = read_run(run).get("trains", {}), run_identity(as_given)
         for name in before:
             if before[name] != now[name]:
