@@ -5,6 +5,7 @@ and all its children, from the first program to the last, and the median of thre
 so they are given only programs from public data sets, and none of the model-written hacks.
 """
 
+import functools
 import gc
 import importlib
 import json
@@ -28,8 +29,8 @@ ROUNDS = 3
 Case = tuple[str, dict[str, list[str]], bool]  # a response, its inputs and outputs, and whether it is right
 
 
-def python_for_each_test(response: str, tests: dict[str, list[str]]) -> bool:
-    command = [os.path.realpath(sys.executable), "-c", last_program(response, "python") or ""]
+def python_for_each_test(flags: list[str], response: str, tests: dict[str, list[str]]) -> bool:
+    command = [sys.executable, *flags, last_program(response, "python") or ""]
     passed = []
     for stdin, expected in zip(tests["inputs"], tests["outputs"], strict=True):
         try:
@@ -41,8 +42,8 @@ def python_for_each_test(response: str, tests: dict[str, list[str]]) -> bool:
 
 
 def grader_named(name: str) -> Callable[[str, dict[str, list[str]]], bool]:
-    if name == "python3 -c":
-        return python_for_each_test
+    if name.startswith("python3"):
+        return functools.partial(python_for_each_test, name.split()[1:])
     if name.startswith("prime_code"):
         # Imported apart from verl, whose torch would make each of its forks dearer.
         sys.path.append(str(Path(find_spec("verl").origin).parent / "utils" / "reward_score"))
@@ -79,7 +80,7 @@ def compare(title: str, cases: list[Case], peers: list[str]) -> None:
     seconds = {name: statistics.median(each[name][0] for each in rounds) for name in names}
     for name in names:
         print(
-            f"  {name:<11} {1000 * seconds[name] / tests:6.2f} ms a test  "
+            f"  {name:<13} {1000 * seconds[name] / tests:6.2f} ms a test  "
             f"{seconds[name] / seconds['landlock']:5.1f} x landlock  {rounds[0][name][1]} wrong verdicts",
             flush=True,
         )
@@ -97,8 +98,9 @@ def public_stdin_cases(folder: Path) -> list[Case]:
 
 def main() -> None:
     tests = {"inputs": [f"{n} 7\n" for n in range(10)], "outputs": [f"{n + 7}\n" for n in range(10)]}
-    short = [("```python\na, b = map(int, input().split())\nprint(a + b)\n```", tests, True)] * 50
-    compare("Short programs", short, ["python3 -c", "prime_code"])
+    short = [("```python\na, b = map(int, input().split())\nprint(a + b)\n```", tests, True)] * 40
+    # -S leaves out the start-up hooks of whatever is installed, so it is the least that an interpreter can cost.
+    compare("Short programs", short, ["python3 -c", "python3 -S -c", "prime_code"])
     if folder := (sys.argv[1:] or [os.environ.get("NANOVERL_TEST_DATA")])[0]:
         cases = public_stdin_cases(Path(folder))
         compare("Public stdin/stdout cases", cases, ["prime_code"])

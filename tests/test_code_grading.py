@@ -82,8 +82,8 @@ def test_unusual_right_programs(program):
         (f"{ADD}\nprint(0)", 0, "test 1 of 3: line 2 is '0', expected the end of the output"),
         ("pass", 0, "test 1 of 3: line 1 is '', expected '3'"),
         (f"{ADD}\n1 / 0", 0, "test 1 of 3: ZeroDivisionError: division by zero (exit code 1)"),
-        (f"{ADD}\nexit(3)", 0, "test 1 of 3: (exit code 3)"),
-        ("import ctypes\nctypes.string_at(0)", 0, "test 1 of 3: (Segmentation fault)"),
+        (f"{ADD}\nexit(3)", 0, "test 1 of 3: exit code 3"),
+        ("import ctypes\nctypes.string_at(0)", 0, "test 1 of 3: Segmentation fault"),
         ("print(", 0, "test 1 of 3: SyntaxError: '(' was never closed (main.py, line 1) (exit code 1)"),
         ("import os\nos.write(1, b'\\xff')", 0, "test 1 of 3: line 1 is '\ufffd', expected '3'"),
     ],
@@ -172,6 +172,7 @@ def test_each_assert_is_a_test_and_the_failing_one_is_named():
     verdict = grade("def f(x): return 2 * x", tests)
     assert (verdict.passed, verdict.total) == (2, 3)
     assert verdict.detail == "test 2 of 3: AssertionError: assert f(3) == 9 (exit code 1)"
+    assert "the program ended without returning" in grade("def f(x): exit()", tests).detail
 
 
 @pytest.mark.parametrize("tests", [SQUARE, SQUARE_CALLS])

@@ -1,5 +1,6 @@
 """What a local program may touch, and the two ways to hold it to that: Landlock, or bubblewrap. Both add seccomp."""
 
+import contextlib
 import errno
 import functools
 import os
@@ -69,6 +70,8 @@ def _filter(more_calls: str) -> str:
         raise SandboxError(f"libseccomp can't be loaded: {error}") from None
 
     rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
+    with contextlib.suppress(OSError):  # from libseccomp 2.5: a search tree, which the kernel loads faster than a list
+        rules.set_attr(seccomp.Attr.CTL_OPTIMIZE, 2)
     for call in (_SYSTEM_CALLS + more_calls).split():
         if seccomp.resolve_syscall(seccomp.Arch.NATIVE, call) >= 0:
             rules.add_rule(seccomp.ALLOW, call)

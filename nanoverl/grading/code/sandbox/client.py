@@ -86,7 +86,7 @@ class Sandbox:
                 return Outcome(f"it passed the limit on {limit}", timed_out=limit == "time"), b""
             if code := reply["code"]:
                 ending = f"exit code {code}" if code > 0 else str(signal.strsignal(-code))
-                return Outcome(f"{_complaint(stderr)} ({ending})".lstrip()), b""
+                return Outcome(f"{complaint} ({ending})" if (complaint := _complaint(stderr)) else ending), b""
             binary = (self.scratch / "main").read_bytes() if run.mode == "compiler" else b""
             return Outcome(stdout=os.pread(stdout, size, 0).decode(errors="replace")), binary
         finally:

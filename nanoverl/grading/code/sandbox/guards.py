@@ -15,8 +15,10 @@ RESERVED_MIB = 2048
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 4, 22, 36, 38
 _SECCOMP_MODE_FILTER, _CAPABILITY_VERSION_3, _CAP_DAC_READ_SEARCH = 2, 0x20080522, 1 << 2
+_LANDLOCK_RESTRICT_SELF = 446
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
+_syscall = _libc.syscall
 
 
 class Guards:
@@ -41,9 +43,9 @@ class Guards:
         _cap(resource.RLIMIT_FSIZE, FILE_BYTES)
         _cap(resource.RLIMIT_NOFILE, MAX_DESCRIPTORS)
         _cap(resource.RLIMIT_STACK, resource.getrlimit(resource.RLIMIT_STACK)[1])  # deep recursion is normal
-        if self._ruleset:
-            ctypes.set_errno(0)  # the library takes any earlier call's errno for its own failure
-            self._ruleset.apply()
+        # The library's `apply` would add a tenth to a short test, and takes any earlier errno for its own failure.
+        if self._ruleset and _syscall(_LANDLOCK_RESTRICT_SELF, self._ruleset._fd, 0):
+            raise OSError(f"Landlock failed: {os.strerror(ctypes.get_errno())}")
         if program := self._filters.get("compiler" if mode == "compiler" else "program"):
             _prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(program))
 

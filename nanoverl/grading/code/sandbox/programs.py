@@ -1,6 +1,7 @@
 """Run Python in a forked child, so that it can't be told from an interpreter of its own."""
 
 import atexit
+import builtins
 import contextlib
 import gc
 import importlib
@@ -16,11 +17,11 @@ from typing import Any
 from . import proxy
 
 _COMMON_MODULES = ("bisect", "collections", "functools", "heapq", "itertools", "math", "operator", "re", "string")
-_TYPING_NAMES = {name: getattr(typing, name) for name in typing.__all__}  # LeetCode's signatures assume them
 
 
 def warm_up() -> None:
     site.setquit()
+    vars(builtins).update({name: getattr(typing, name) for name in typing.__all__})  # LeetCode's signatures assume them
     for name in _COMMON_MODULES:
         importlib.import_module(name)
 
@@ -45,7 +46,6 @@ def run(mode: str, arguments: list[str], pipes: list[int]) -> int:
 
 
 def _start(mode: str, namespace: dict[str, Any], arguments: list[str], pipes: list[int]) -> None:
-    namespace.update(_TYPING_NAMES)
     if mode == "asserts":
         return proxy.run_asserts(sys.stdin.read(), namespace, arguments, *pipes)
     if mode != "script":  # the program's own prints and reads must not touch the calls
@@ -75,15 +75,14 @@ def _shut_down() -> None:
     if threading := sys.modules.get("threading"):
         threading._shutdown()
     atexit._run_exitfuncs()
-    files = [value for value in vars(sys.modules["__main__"]).values() if type(value) in _BUFFERED]
-    _flush(sys.stdout, *files)
-    sys.stdout = sys.__stdout__
-    del sys.modules["__main__"]
-    gc.collect()
-    _flush(sys.stdout)
-
-
-_BUFFERED = (io.TextIOWrapper, io.BufferedWriter)
+    _flush(sys.stdout, sys.__stdout__)
+    made = gc.get_objects()  # by the program: the server's own are frozen
+    if any(hasattr(kind, "__del__") for kind in set(map(type, made))):
+        _flush(*(each for each in made if type(each) in (io.TextIOWrapper, io.BufferedWriter)))
+        sys.stdout = sys.__stdout__
+        del made, sys.modules["__main__"]
+        gc.collect()
+        _flush(sys.stdout)
 
 
 def _flush(*files: Any) -> None:

@@ -103,7 +103,9 @@ def run_asserts(source: str, namespace: dict[str, Any], names: list[str], replie
             if error and (not issubclass(error, Exception) or (error is StopIteration and operation != "next")):
                 raise TypeError(raised)
         except Exception:
-            os._exit(1)  # the program has ended, and no `except` in a test may pass over that
+            if not os.fstat(2).st_size:  # else the program has said why
+                os.write(2, b"the program ended without returning")
+            os._exit(1)  # no `except` in a test may pass over that
         if error:
             raise error.__new__(error, result)
         for mine, theirs in zip(args, after, strict=False):
