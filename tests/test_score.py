@@ -63,6 +63,7 @@ def test_parquet_and_a_saved_spreadsheet_score_alike(score, tmp_path):
     ("text", "arguments", "message"),
     [
         ('{"text": "x", "gold": "1"}', [], "row 1: a row needs one of the columns response"),
+        ("response;gold\nx;1\nx;2,5", [], "row 2: the gold '2,5' may have a decimal comma"),
         ('{"response": "x"}', [], "row 1: a row needs one of the columns gold"),
         ('{"response": "x", "gold": 1}\n{"resp', [], "row 2"),
         ('{"response": "x", "gold": 1}', ["--rubric", "{acuracy: 1}"], "Did you mean accuracy?"),
@@ -72,7 +73,7 @@ def test_parquet_and_a_saved_spreadsheet_score_alike(score, tmp_path):
     ],
 )
 def test_bad_input_is_named_and_the_earlier_output_stays(tmp_path, capsys, text, arguments, message):
-    source, out = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
+    source, out = tmp_path / ("in.jsonl" if text.startswith("{") else "in.csv"), tmp_path / "out.jsonl"
     source.write_text(text)
     out.write_text("earlier")
     assert main(["score", str(source), "--out", str(out), *arguments]) == 2

@@ -41,10 +41,10 @@ def shipped_recipes() -> list[str]:
 def find_recipe(name: str, beside: Path | None = None) -> Path:
     """A name in a recipe's `defaults` is looked for beside it first. Any other bare name is a shipped one first."""
     given = (beside.parent if beside else Path()) / Path(name).expanduser()
-    files = [given] if name.endswith(_SUFFIXES) else [Path(f"{given}{suffix}") for suffix in _SUFFIXES]
+    files = [given] if name.lower().endswith(_SUFFIXES) else [Path(f"{given}{suffix}") for suffix in _SUFFIXES]
     stem = name.removesuffix(".yaml")
     shipped = [RECIPES / f"{stem}.yaml"] if stem in shipped_recipes() else []
-    for path in files + shipped if beside or name.endswith(_SUFFIXES) else shipped + files:
+    for path in files + shipped if beside or name.lower().endswith(_SUFFIXES) else shipped + files:
         if path.is_file() and path.resolve() != beside:
             return path.resolve()
     raise InputError(

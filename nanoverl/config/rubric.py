@@ -32,7 +32,7 @@ def rubric_from(recipe: str | None, text: str | None, overrides: Sequence[str]) 
 
 def _read(text: str) -> tuple[Tree, Path]:
     """The terms, and the folder beside which their files lie."""
-    file = Path(text).expanduser() if text.endswith((".yaml", ".yml", ".json")) else None
+    file = Path(text).expanduser() if text.lower().endswith((".yaml", ".yml", ".json")) else None
     try:
         terms = OmegaConf.to_container(OmegaConf.create(file.read_text("utf-8-sig") if file else text))
     except (OSError, ValueError, AssertionError, yaml.YAMLError) as error:

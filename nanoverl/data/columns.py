@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from nanoverl.data.code_tests import TEST_FIELDS
-from nanoverl.data.golds import marked_answer
 from nanoverl.data.options import Source
 from nanoverl.data.rows import (
     ANSWER_NAMES,
@@ -20,6 +19,7 @@ from nanoverl.data.rows import (
     plain_name,
 )
 from nanoverl.errors import InputError
+from nanoverl.grading.math import marked_answer
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from nanoverl.data.json_files import TypedFloat
 from nanoverl.data.rows import brief
-from nanoverl.grading.math import last_box
 
 
 class Flaw(Exception):
@@ -35,17 +34,6 @@ _SPREADSHEET_DAMAGE = {
     r"\(\d+(?:\.\d+)?\)|[\d.,]+-": "may be an accountant's negative number. Write it with a leading minus",
 }
 _DAMAGE_PATTERNS = {re.compile(pattern, re.IGNORECASE): why for pattern, why in _SPREADSHEET_DAMAGE.items()}
-
-
-def marked_answer(solution: str) -> str | None:
-    """What follows GSM8K's `####` on the last line, else the last box. Further up, `####` is a Markdown heading."""
-    if "####" in solution:
-        after = solution.rpartition("####")[2].strip()
-        if after and "\n" not in after and "\\boxed" not in after:
-            return after
-    if "\\boxed" in solution or "\\fbox" in solution:
-        return (last_box(solution) or "").strip() or None
-    return None
 
 
 def gold_text(value: Any) -> str:
@@ -77,14 +65,17 @@ def with_decimal_point(gold: str) -> str:
     return re.sub(r"[.\s]", "", gold).replace(",", ".") if is_number else gold
 
 
-def check_spreadsheet_answer(gold: str, among_decimal_commas: bool) -> None:
+def spreadsheet_doubt(gold: str, among_decimal_commas: bool = False) -> str | None:
+    """How a spreadsheet may have changed this answer, and in a second sentence what `prepare` can do about it."""
     if _DECIMAL_COMMA.fullmatch(gold):
-        why: str | None = f"may have a decimal comma, or be two numbers. {_COMMAS}"
-    elif among_decimal_commas and _GROUPED.fullmatch(gold):
-        why = f"may be thousands or a decimal, since other answers seem to have a decimal comma. {_COMMAS}"
-    else:
-        why = next((why for pattern, why in _DAMAGE_PATTERNS.items() if pattern.fullmatch(gold)), None)
-    if why:
+        return f"may have a decimal comma, or be two numbers. {_COMMAS}"
+    if among_decimal_commas and _GROUPED.fullmatch(gold):
+        return f"may be thousands or a decimal, since other answers seem to have a decimal comma. {_COMMAS}"
+    return next((why for pattern, why in _DAMAGE_PATTERNS.items() if pattern.fullmatch(gold)), None)
+
+
+def check_spreadsheet_answer(gold: str, among_decimal_commas: bool) -> None:
+    if why := spreadsheet_doubt(gold, among_decimal_commas):
         raise Flaw("ambiguous", f"the answer {gold!r} {why}; if it is right as it stands, give --trust-answers")
 
 

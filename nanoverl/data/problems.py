@@ -16,7 +16,7 @@ from nanoverl.data.golds import Flaw
 from nanoverl.data.options import Source
 from nanoverl.data.rows import Row, brief, is_blank
 from nanoverl.formats import json_line, user_columns
-from nanoverl.grading.math import gold_problem
+from nanoverl.grading.math import gold_problem, marked_answer
 
 MATH_INSTRUCTION = r"Let's think step by step and output the final answer within \boxed{}."
 
@@ -163,8 +163,8 @@ class Converter:
 
     def _one_answer(self, problem: Problem, value: Any) -> str:
         text = _clean(golds.gold_text(value))
-        if (marked := golds.marked_answer(text)) is not None:
-            if text.count("\\boxed") > 1 and golds.marked_answer(text[: text.rfind("\\boxed")]) not in (None, marked):
+        if (marked := marked_answer(text)) is not None:
+            if text.count("\\boxed") > 1 and marked_answer(text[: text.rfind("\\boxed")]) not in (None, marked):
                 problem.doubt = (
                     f"it has several boxes that differ, and the last, {brief(marked)}, is taken as the answer"
                 )

@@ -4,12 +4,14 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from datetime import date, time
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from nanoverl.data.readers import read_rows
+from nanoverl.data.golds import spreadsheet_doubt
+from nanoverl.data.readers import file_format, read_rows
 from nanoverl.errors import InputError
 from nanoverl.formats import atomic_path, json_line
 from nanoverl.rewards import Rollout, Rubric, Score
@@ -44,8 +46,12 @@ class Tally:
         lines = [f"{rows} rows: {statuses}"]
         for name, total in self.sums.items():
             count = self.counts[name]
-            lines.append(f"  {name}: " + (f"mean {total / count:.4f} over {count} rows" if count else "applied to no row"))
-        return "\n".join(lines + [f"  no score for {count} row(s): {cause}" for cause, count in self.causes.most_common(5)])
+            lines.append(
+                f"  {name}: " + (f"mean {total / count:.4f} over {count} rows" if count else "applied to no row")
+            )
+        return "\n".join(
+            lines + [f"  no score for {count} row(s): {cause}" for cause, count in self.causes.most_common(5)]
+        )
 
 
 def score_file(source: Path, out: Path, rubric: Rubric, *, in_reasoning: bool = False) -> Tally:
@@ -76,11 +82,14 @@ def _scored(source: Path, rubric: Rubric, in_reasoning: bool) -> Iterator[tuple[
         row, rollout, future = pending.popleft()
         return row, rollout, future.result()
 
+    in_spreadsheet = file_format(source) in ("csv", "xlsx")
     threads = ThreadPoolExecutor(THREADS)
     try:
         for number, row in enumerate(read_rows(source, columns=RESPONSE_COLUMNS), 1):
             try:
                 rollout = rollout_from_row(row, in_reasoning=in_reasoning, needs_gold=rubric.grades)
+                if in_spreadsheet:
+                    _refuse_damaged_gold(rollout.gold)
             except InputError as error:
                 raise InputError(f"{source}, row {number}: {error}") from None
             pending.append((row, rollout, threads.submit(rubric.score, rollout)))
@@ -92,15 +101,26 @@ def _scored(source: Path, rubric: Rubric, in_reasoning: bool) -> Iterator[tuple[
         threads.shutdown(cancel_futures=True)
 
 
+def _refuse_damaged_gold(gold: Any) -> None:
+    why = "is a date" if isinstance(gold, date | time) else spreadsheet_doubt(str(gold).strip())
+    if why:
+        remedy = "Type it again as text, or save the file as JSONL, where golds are taken as they stand"
+        raise InputError(f"the gold {str(gold)!r} {why.partition('. ')[0]}. {remedy}")
+
+
 def _with_group_terms(scored: list[tuple[Row, Rollout, Score]], rubric: Rubric) -> list[tuple[Row, Rollout, Score]]:
     column = next((name for name in _GROUP_COLUMNS if scored and name in scored[0][0]), None)
     if scored and column is None:
-        raise InputError(f"a term compares the responses to one prompt, so rows need one of: {', '.join(_GROUP_COLUMNS)}")
+        raise InputError(
+            f"a term compares the responses to one prompt, so rows need one of: {', '.join(_GROUP_COLUMNS)}"
+        )
     groups = defaultdict(list)
     for position, (row, _, _) in enumerate(scored):
         groups[repr((row.get("step"), row.get(column or "")))].append(position)
     for group in groups.values():
         rows, rollouts, scores = zip(*(scored[position] for position in group), strict=True)
-        for position, each in zip(group, zip(rows, rollouts, rubric.add_group_terms(rollouts, scores), strict=True), strict=True):
+        for position, each in zip(
+            group, zip(rows, rollouts, rubric.add_group_terms(rollouts, scores), strict=True), strict=True
+        ):
             scored[position] = each
     return scored

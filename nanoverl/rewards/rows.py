@@ -6,7 +6,7 @@ from typing import Any
 
 from nanoverl.errors import InputError
 from nanoverl.formats import gold_and_tests, user_columns
-from nanoverl.grading.math import last_box
+from nanoverl.grading.math import marked_answer
 from nanoverl.rewards.rollout import THINK, Rollout, with_open_reasoning
 
 RESPONSE_COLUMNS = ("response", "completion", "output", "generation")
@@ -31,9 +31,8 @@ def rollout_from_row(row: Mapping[str, Any], *, in_reasoning: bool = False, need
     gold, tests = _first(named, GOLD_COLUMNS), _first(named, TEST_COLUMNS) or None
     if isinstance(named.get("reward_model"), Mapping):
         gold, tests = gold_and_tests(named["reward_model"])
-    elif isinstance(gold, str):  # a worked solution stands for its marked answer
-        gold = gold.rpartition("####")[2].strip() if "####" in gold else gold
-        gold = (last_box(gold) or gold) if named.keys().isdisjoint(GOLD_COLUMNS[:-1]) else gold
+    elif isinstance(gold, str) and ("####" in gold or named.keys().isdisjoint(GOLD_COLUMNS[:-1])):
+        gold = marked_answer(gold) or gold  # of a worked solution
     if needs_gold and gold is None and tests is None:
         gold = ""  # an empty cell is a bad gold, not a row of another kind
     prompt = _text(_first(named, PROMPT_COLUMNS))

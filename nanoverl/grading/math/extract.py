@@ -66,6 +66,17 @@ def last_box(text: str) -> str | None:
     return boxes[-1].content if boxes else None
 
 
+def marked_answer(solution: str) -> str | None:
+    """What follows GSM8K's `####` on the last line, else the last box. Further up, `####` is a Markdown heading."""
+    if "####" in solution:
+        after = solution.rpartition("####")[2].strip()
+        if after and "\n" not in after and "\\boxed" not in after:
+            return after
+    if "\\boxed" in solution or "\\fbox" in solution:
+        return (last_box(solution) or "").strip() or None
+    return None
+
+
 def _complete_boxes(text: str) -> list[_Box]:
     """The outermost boxes that close."""
     spans: list[tuple[int, int, int]] = []
