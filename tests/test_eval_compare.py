@@ -30,6 +30,7 @@ def printed(capsys, *arguments):
     return capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_one_problem_in_thirty_is_noise_and_ten_are_not(evaluated, capsys):
     a, b, c = (evaluated(f"solves-{count}", solves(range(count))) for count in (9, 10, 19))
     text = printed(capsys, a, b)

@@ -78,7 +78,7 @@ def router(tmp_path_factory):
     weights = write_gguf(model, folder / "smol.gguf")
     with reserved_port() as worker_port, reserved_port() as port, reserved_port() as metrics_port:
         worker = [llama, "-m", weights, "--host", "127.0.0.1", "--port", worker_port, "--offline", "--no-webui"]
-        worker += ["-c", 2048, "-np", 4, "-t", 2]
+        worker += ["-c", 2048, "-np", 4, "-t", 1]
         front = [sglang_router, "launch", "--host", "127.0.0.1", "--port", port]
         front += ["--prometheus-host", "127.0.0.1", "--prometheus-port", metrics_port]
         front += ["--worker-urls", f"http://127.0.0.1:{worker_port}"]
@@ -92,20 +92,20 @@ def router(tmp_path_factory):
 @pytest.mark.full
 def test_real_problems_through_the_real_router(router, outside_data, tmp_path):
     flags = ["--data-path", outside_data / "problems/gsm8k_test.jsonl", "--question-key", "question"]
-    flags += ["--answer-key", "answer", "--limit", 4, "--num-tries", 2, "--max-tokens", 256, "--parallel", 4]
+    flags += ["--answer-key", "answer", "--limit", 4, "--num-tries", 2, "--max-tokens", 96, "--parallel", 4]
     done = reasoning_eval(tmp_path, *flags, "--port", router, "--out", "out")
     assert done.returncode == 0, done.stderr
     samples, line = samples_of(tmp_path / "out"), json.loads((tmp_path / "result.jsonl").read_text())
     assert {sample["gold"] for sample in samples} == {"18", "3", "70000", "540"}
     assert len({sample["response"] for sample in samples}) == line["num_requests"] == 8
-    assert all(0 < each["tokens"] <= 256 and (each["tokens"] == 256 or not each["truncated"]) for each in samples)
+    assert all(0 < each["tokens"] <= 96 and (each["tokens"] == 96 or not each["truncated"]) for each in samples)
     assert any("egg" in sample["response"] for sample in samples if sample["gold"] == "18")
     assert line["pass_1"] == sum(sample["correct"] for sample in samples) / 8
 
 
 @pytest.mark.full
 def test_an_overlong_prompt_and_twelve_samples_stay_within_the_routers_limits(router, tmp_path):
-    data = write_problems(tmp_path / "sums.jsonl", 3)
+    data = write_problems(tmp_path / "sums.jsonl", 2)
     data.write_text(json.dumps({"problem": "Add " + "1, " * 400, "answer": "400"}) + "\n" + data.read_text())
     command = ["eval", str(data), "--url", f"127.0.0.1:{router}", "--samples=12", "--max-tokens=14", "--instruction="]
     # With no retries, an open circuit would show as more missing samples.

@@ -1,7 +1,9 @@
 """`nanoverl eval --model`: real tiny models on the CPU, and a stand-in for vLLM."""
 
 import json
+import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -19,7 +21,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(autouse=True)
 def no_gpus(monkeypatch):
-    monkeypatch.setattr("nanoverl.evaluation.evaluate.count_gpus", lambda: 0)
+    monkeypatch.setattr("nanoverl.config.device.count_gpus", lambda: 0)
 
 
 @pytest.fixture
@@ -135,7 +137,7 @@ def four_gpus_and_vllm(tmp_path, monkeypatch):
     shutil.copy(Path(__file__).with_name("eval_vllm.py"), folder / "main.py")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "packages"))
     monkeypatch.setattr("nanoverl.evaluation.evaluate.find_spec", lambda name: sys.__spec__)
-    monkeypatch.setattr("nanoverl.evaluation.evaluate.count_gpus", lambda: 4)
+    monkeypatch.setattr("nanoverl.config.device.count_gpus", lambda: 4)
 
 
 def test_vllm_is_started_asked_in_tokens_and_stopped(four_gpus_and_vllm, tiny_models, data, out, monkeypatch):
@@ -158,3 +160,24 @@ def test_vllm_that_cannot_start(four_gpus_and_vllm, tiny_models, data, out, caps
     assert run_eval(data, tiny_models(), out, "--tensor-parallel-size=8") == 2
     assert run_eval(data, tiny_models(), out) == 1
     assert "CUDA out of memory" in capsys.readouterr().err
+
+
+def test_ctrl_c_does_not_wait_for_the_batch(tiny_models, data, out, monkeypatch):
+    from nanoverl.generation import local, sampler
+
+    steps, draw = [], sampler._draw
+
+    def interrupting(*arguments):
+        steps.append(None)
+        if len(steps) == 3:
+            os.kill(os.getpid(), signal.SIGINT)
+        return draw(*arguments)
+
+    monkeypatch.setattr(sampler, "_draw", interrupting)
+    monkeypatch.setattr(local, "end_token_ids", lambda *_: frozenset())
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
+    try:
+        assert run_eval(data, tiny_models(), out, "--samples=1", "--max-tokens=5000") == 130
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert len(steps) < 5000 and not samples_of(out)

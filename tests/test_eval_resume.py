@@ -28,6 +28,10 @@ def seeds_on_disk(out):
     return {json.loads(line).get("seed") for line in lines if line.endswith("\n")} - {None}
 
 
+def heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores it, and passes that on
+
+
 def without_times(samples):
     return [sample | {"seconds": None} for sample in samples]
 
@@ -54,7 +58,7 @@ def test_faults_and_kills_leave_the_result_of_a_clean_run(tmp_path):
         finished, allowed = seeds_on_disk(out), 120 if ending else 480
         with Server(unreliable) as server:  # on a new port each time
             command = [sys.executable, "-m", "nanoverl", "eval", data, "--url", server.url, "--out", out]
-            client = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+            client = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c)
             try:
                 deadline = time.monotonic() + 60
                 while ending and allowed > 20 and client.poll() is None and time.monotonic() < deadline:

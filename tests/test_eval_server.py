@@ -152,6 +152,7 @@ def test_a_template_uses_the_completions_route(data, out, tmp_path, stop_field):
 @pytest.mark.parametrize(
     ("flags", "limit"), [([], None), (["--max-tokens=4090"], 4075), (["--template=Q: {{ prompt }}"], 4075)]
 )
+@pytest.mark.slow
 def test_the_limit_shrinks_to_what_the_context_leaves_after_one_refusal(data, out, message, flags, limit, monkeypatch):
     monkeypatch.setattr("nanoverl.generation.client.HEAD_START_SECONDS", 30)
 
@@ -285,6 +286,7 @@ def test_seeds_follow_from_the_problem_and_the_seed(data, out):
         (["--tensor-parallel-size=2"], "without --model"),
         (["--template=Q: {prompt}"], "leaves out the problem"),
         (["--template={{ prompt"], "not valid Jinja"),
+        (["--sandbox=bublewrap"], "Did you mean bubblewrap?"),
         (["--question-key=nope"], "nope"),
         (["--url=ftp://127.0.0.1"], "--url must look like"),
     ],

@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, help="from which each sample's own seed follows (default: 0)")
     add("--in-reasoning", action="store_true", help="the server's template opens <think>, as R1's does")
     add("--require-box", action=argparse.BooleanOptionalAction, help="only a \\boxed{} answer counts")
+    add("--sandbox", help="where programs run, as for the code rewards (default: local)")
 
     add = parser.add_argument_group("requests").add_argument
     add("--parallel", type=int, metavar="N", help="at a time (default: 64 for a server or a GPU, 16 for the CPU)")

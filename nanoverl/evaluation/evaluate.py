@@ -12,7 +12,6 @@ from pathlib import Path
 
 import xxhash
 
-from nanoverl.config.device import count_gpus
 from nanoverl.errors import InputError, RunError
 from nanoverl.evaluation.collect import Collector, pending
 from nanoverl.evaluation.folder import Record, open_store
@@ -22,8 +21,8 @@ from nanoverl.evaluation.summary import write_summary
 from nanoverl.generation.client import Client, served_model
 from nanoverl.generation.engine import Generate, Messages
 from nanoverl.generation.http import connect
+from nanoverl.grading.code.runners import runner_for
 from nanoverl.rewards.rubric import Rubric
-from nanoverl.rewards.spec import BUILT_IN
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +55,7 @@ class _Engine:
 
 
 def evaluate(settings: Settings) -> Outcome:
+    runner_for(settings.sandbox, None)  # refuses a misspelt name before anything is sampled
     sets = load_problems(settings.data, settings.reading, settings.preset_wording, settings.limit)
     return asyncio.run(_evaluate(settings, sets))
 
@@ -63,9 +63,7 @@ def evaluate(settings: Settings) -> Outcome:
 async def _evaluate(settings: Settings, sets: dict[str, list[Problem]]) -> Outcome:
     out, samples, failures = settings.out.expanduser(), settings.samples, Counter[str]()
     prompts = [problem.prompt for problems in sets.values() for problem in problems]
-    rubric = Rubric(
-        {"accuracy": {"require_box": settings.require_box}} | ({"binary_code": 1} if "binary_code" in BUILT_IN else {})
-    )
+    rubric = Rubric({"accuracy": {"require_box": settings.require_box}, "binary_code": {"sandbox": settings.sandbox}})
     if settings.temperature == 0 and samples > 1:
         log.warning(f"At temperature 0, the {samples} samples of a problem are alike. --samples 1 is enough.")
     async with _engine(settings, prompts, out) as engine:
@@ -101,6 +99,7 @@ async def _engine(settings: Settings, prompts: list[Messages], out: Path) -> Asy
 
 
 def _local_engine(settings: Settings, prompts: list[Messages], out: Path) -> _Engine:
+    from nanoverl.config.device import count_gpus
     from nanoverl.generation.local import LocalModel, cpu_engine, vllm_engine  # a server's client needs no torch
 
     model = LocalModel(str(settings.model), settings.decoding, settings.trust_remote_code)

@@ -44,6 +44,7 @@ class Settings(BaseModel):
     template_kwargs: dict[str, Any] = {}
     in_reasoning: bool = False
     require_box: bool = False
+    sandbox: str = "local"
 
     parallel: int | None = Field(None, gt=0)
     retries: int = Field(Patience.retries, ge=0)
