@@ -72,8 +72,6 @@ def prepare_process(config: DictConfig) -> None:
 def ray_settings(config: DictConfig, variables: dict[str, str]) -> Iterator[None]:
     """Put what Ray needs into `config.ray_kwargs`, from where verl passes it on, for the length of the block."""
     variables = worker_variables(config) | variables
-    if config.trainer.device == "cpu":  # or Ray would show each rank the real GPU that has its logical one's number
-        variables |= {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1", "CUDA_VISIBLE_DEVICES": ""}
     if joins_cluster(config):
         _set_init(config, variables)
         yield
