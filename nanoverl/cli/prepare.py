@@ -40,6 +40,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--ngram", type=int, metavar="N", help="words in an n-gram, for --decontaminate (default: 8)")
     add("--min-overlap", type=float, metavar="SHARE", help="shared n-grams that make a match (default: 0.5)")
     add("--where", action="append", metavar="CONDITION", help="keep rows such as 'level>=3'; may be repeated")
+    add("--evaluation", metavar="DIR", help="keep problems that this `nanoverl eval` got both right and wrong")
+    add(
+        "--pass-rate",
+        type=float,
+        nargs=2,
+        metavar=("MIN", "MAX"),
+        help="or those whose pass rate there is in this range",
+    )
     add("--fraction", type=float, metavar="SHARE", help="keep this share of the clean rows")
     add("--held-out", type=float, metavar="SHARE", help="move this share of them to test.parquet")
     add("--seed", type=int, help="for --fraction and --held-out (default: 0)")

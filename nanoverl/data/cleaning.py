@@ -18,6 +18,7 @@ from tqdm import tqdm
 from nanoverl.data.columns import detect_columns
 from nanoverl.data.filters import BenchmarkIndex, Condition, Duplicates
 from nanoverl.data.options import Plan, Source
+from nanoverl.data.pass_rates import PassRates
 from nanoverl.data.presets import PRESETS, preset_name, preset_path, preset_split
 from nanoverl.data.problems import Converter, Messages, Problem, packed_columns
 from nanoverl.data.rows import BrokenRow, Row
@@ -29,6 +30,7 @@ from nanoverl.errors import InputError
 SAMPLE_ROWS = 1000
 BATCH_ROWS, BATCH_CHARS = 4096, 16 << 20
 KEPT, HELD_OUT, REJECTED = range(3)
+_ASKED_FOR = ("filtered", "contaminated", "pass_rate", "unevaluated")
 
 _WAITING = pa.schema(
     [SCHEMA.field(name) for name in ("data_source", "prompt", "ability")]
@@ -95,6 +97,7 @@ class CleanedRows:
         self.benchmark_origins: dict[str, Any] = {}
         self._scratch = scratch
         self._benchmarks = self._index_benchmarks() if plan.decontaminate else None
+        self._pass_rates = PassRates(plan.evaluation, plan.pass_rate) if plan.evaluation else None
         self._tokenizer = load_tokenizer(plan.model) if plan.model else None
         self._numbers = array("q")  # by position among the rows of all sources
         self._flaws: dict[int, tuple[str, str]] = {}  # of the rejected rows
@@ -102,10 +105,10 @@ class CleanedRows:
         # All sources are opened first, so that a mistake in the last one shows at once.
         opened = [read_problems(source, plan.split) for source in plan.sources]
         with pa.ipc.new_stream(scratch, _WAITING) as writer:
-            for report, problems in opened:
+            for source, (report, problems) in zip(plan.sources, opened, strict=True):
                 self.reports.append(report)
                 for batch in _in_batches(tqdm(problems, desc=report.name, unit=" rows", disable=None, leave=False)):
-                    self._check(batch, report, duplicates)
+                    self._check(batch, source, report, duplicates)
                     writer.write_batch(
                         pa.record_batch([[getattr(p, n) for p in batch] for n in _WAITING.names], _WAITING)
                     )
@@ -126,7 +129,7 @@ class CleanedRows:
                     index.add(f"row {problem.row} of {report.name}", problem.text)
         return index
 
-    def _check(self, batch: list[Problem], report: SourceReport, duplicates: Duplicates) -> None:
+    def _check(self, batch: list[Problem], source: Source, report: SourceReport, duplicates: Duplicates) -> None:
         if self._tokenizer is not None:
             limit = self.plan.max_prompt_tokens or DEFAULT_MAX_PROMPT_TOKENS
             sound = [problem for problem in batch if not problem.flaw]
@@ -141,10 +144,12 @@ class CleanedRows:
             if may_stay and self._benchmarks and (match := self._benchmarks.match(problem.text)):
                 flaw = "contaminated", match
             flaw = flaw or duplicates.check(problem, position, report.name)
+            if self._pass_rates and problem.prompt and (not flaw or (report.benchmark and flaw[0] not in _ASKED_FOR)):
+                flaw = self._pass_rates.flaw(problem.prompt, source.instruction) or flaw
             if not flaw:
                 if problem.doubt:
                     report.note(report.warned, problem.row, "doubtful", problem.doubt)
-            elif report.benchmark and problem.prompt and flaw[0] not in ("filtered", "contaminated"):
+            elif report.benchmark and problem.prompt and flaw[0] not in _ASKED_FOR:
                 # A score is comparable only on the whole benchmark. What the user asked to drop still goes.
                 report.note(report.warned, problem.row, *flaw)
             else:

@@ -51,6 +51,8 @@ class Plan(BaseModel):
     decontaminate: OneOrMany = ()
     ngram: int = Field(8, gt=0)
     min_overlap: float = Field(0.5, ge=0, le=1)
+    evaluation: str | None = None
+    pass_rate: tuple[float, float] | None = None
 
 
 def make_plan(source: str | Path, **options: Any) -> Plan:
@@ -69,6 +71,8 @@ def make_plan(source: str | Path, **options: Any) -> Plan:
         raise InputError((f"{source}: " if is_mixture else "") + _explain(error)) from None
     if plan.max_prompt_tokens and not plan.model:
         raise InputError("--max-prompt-tokens needs --model, whose tokenizer and chat template do the counting.")
+    if plan.pass_rate and not (plan.evaluation and 0 <= plan.pass_rate[0] <= plan.pass_rate[1] <= 1):
+        raise InputError("--pass-rate needs --evaluation, and two shares from 0 to 1, the lower one first.")
     if plan.held_out and plan.split == "test":
         raise InputError("--held-out writes test.parquet, and so does --split test. Leave out one of them.")
     return plan
@@ -96,6 +100,8 @@ def _read_mixture(path: Path) -> dict[str, Any]:
     settings["sources"] = [
         entry | {"source": beside(entry["source"])} if "source" in entry else entry for entry in entries
     ]
+    if "evaluation" in settings:
+        settings["evaluation"] = beside(settings["evaluation"])
     if isinstance(benchmarks := settings.get("decontaminate"), str | list):
         settings["decontaminate"] = [
             beside(name) for name in (benchmarks if isinstance(benchmarks, list) else [benchmarks])

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from nanoverl.data.pass_rates import PROBLEMS
 from nanoverl.errors import InputError
-from nanoverl.evaluation.folder import PROBLEMS, PROTOCOL, SUMMARY, Record, differences, read_document, read_lines
+from nanoverl.evaluation.folder import PROTOCOL, SUMMARY, Record, differences, read_document, read_lines
 from nanoverl.evaluation.statistics import difference_interval
 
 _EXPECTED_TO_DIFFER = ("model", "weights", "url", "data")

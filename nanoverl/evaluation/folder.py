@@ -13,13 +13,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TextIO
 
+from nanoverl.data.pass_rates import PROBLEMS
 from nanoverl.errors import InputError
 from nanoverl.formats import json_line, write_json, write_text
 from nanoverl.runs.folder import locked
 
 FORMAT = 1
-PROTOCOL, SUMMARY = "protocol.json", "summary.json"
-SAMPLES, PROBLEMS, UNGRADED = "samples.jsonl", "problems.jsonl", "ungraded.jsonl"
+PROTOCOL, SUMMARY, SAMPLES, UNGRADED = "protocol.json", "summary.json", "samples.jsonl", "ungraded.jsonl"
 _MAY_CHANGE = ("url", "nanoverl")  # a restarted server often has a new address
 
 Record = dict[str, Any]

@@ -11,21 +11,15 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from nanoverl.data.cache import prepared_preset
+from nanoverl.data.pass_rates import problem_id
 from nanoverl.data.prepare import prepared_rows
 from nanoverl.data.presets import preset_name
-from nanoverl.data.problems import MATH_INSTRUCTION
 from nanoverl.data.summary import account
 from nanoverl.errors import InputError
 from nanoverl.formats import gold_and_tests
 from nanoverl.generation.engine import Messages
 
 log = logging.getLogger(__name__)
-
-
-def problem_id(prompt: Messages, instruction: str | None) -> str:
-    turns = [turn["content"] for turn in prompt if turn["role"] != "system"]
-    text = "\n".join(turns).removesuffix(MATH_INSTRUCTION).removesuffix(instruction or "")
-    return hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True, slots=True)

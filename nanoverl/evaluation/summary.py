@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
-from nanoverl.evaluation.folder import FORMAT, PROBLEMS, SUMMARY, Record, Store, Tally
+from nanoverl.data.pass_rates import PROBLEMS
+from nanoverl.evaluation.folder import FORMAT, SUMMARY, Record, Store, Tally
 from nanoverl.evaluation.problems import Problem
 from nanoverl.evaluation.statistics import consensus, mean_interval
 from nanoverl.formats import atomic_path, json_line, write_json
