@@ -31,6 +31,10 @@ def files(tmp_path_factory):
     }
     for name, some in variants.items():
         pq.write_table(pa.Table.from_pylist(some), folder / f"{name}.parquet")
+    code = [{"problem": f"Print {n}.", "tests": {"inputs": [""], "outputs": [str(n)]}} for n in range(8)]
+    code_rows = pq.read_table(prepared(folder, "code", code)).to_pylist()
+    no_tests = code_rows[0] | {"reward_model": {"style": "tests", "ground_truth": "{}"}}
+    pq.write_table(pa.Table.from_pylist([*code_rows, no_tests]), folder / "no_tests.parquet")
     (folder / "broken.parquet").write_bytes(train.read_bytes()[:200])
     (folder / "terms.py").write_text("def never(rollout): return None\ndef broken(rollout): return rollout.nothing\n")
     return folder, train, val
@@ -102,6 +106,10 @@ def test_a_sound_run_is_described(check):
         ("nanoverl.stop='</think>'", "a perfect answer earns no accuracy"),
         ("nanoverl.rewards.acuracy=1", "Did you mean accuracy?"),
         ("nanoverl.rewards=null nanoverl.rewards.x=terms.py:never", "no reward term applies to rows of 'train'"),
+        ("data.train_files=code", "no reward term applies to rows of 'code'"),
+        ("data.train_files=code nanoverl.rewards.finished=1", "no term pays for being right on code rows"),
+        ("data.train_files=no_tests.parquet nanoverl.rewards.code=1", "row 9: it has no tests"),
+        ("data.train_files=code nanoverl.rewards.code.sandbox=landlok", "Did you mean landlock?"),
         ("nanoverl.rewards.x=terms.py:broken", "x: AttributeError"),
     ],
 )
@@ -159,10 +167,12 @@ def test_a_machine_without_gpus_can_check_a_gpu_recipe_but_not_train_it(check, m
 def test_each_gpu_recipe_satisfies_verl_at_its_full_size(check, files, recipe):
     rows = prepared(files[0], "many", sums(1024, start=100))
     family = "r1_distill" if recipe.startswith("deepscaler") else "qwen_base"
-    accuracy = "nanoverl.rewards.accuracy=1"  # the code recipe has no term for these rows
-    result = check(f"data.train_files={rows}", accuracy, recipe=recipe, family=family, on_cpu=False)
+    result = check(
+        f"data.train_files=[{rows}{',code' * (recipe == 'r1_zero_code')}]", recipe=recipe, family=family, on_cpu=False
+    )
     assert result.code == 0, result.err
     assert "beats" not in result.out
+    assert ("ran a trial python program" in result.out) == (recipe == "r1_zero_code")
 
 
 def test_an_unreachable_hub_is_one_line(tmp_path):

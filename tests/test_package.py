@@ -39,7 +39,7 @@ def test_every_import_is_a_declared_dependency():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.split(".")[0])
     owners = packages_distributions()
-    outside = imported - {"nanoverl", *sys.stdlib_module_names}
+    outside = imported - {"nanoverl", "sandbox", *sys.stdlib_module_names}
     assert [name for name in sorted(outside) if declared.isdisjoint(map(plain, owners.get(name, [name])))] == []
 
 

@@ -2,7 +2,9 @@
 
 import pytest
 from run_tools import NANOVERL, A, checkpoint_weights, launch, prepared, small, sums
+from tiny_model import build_tiny_model, teach
 
+from nanoverl.config import compose
 from nanoverl.data.prepare import prepare
 
 pytestmark = [pytest.mark.slow, pytest.mark.full]
@@ -31,6 +33,24 @@ def test_r1_zero(tmp_path, tiny_models, recipe):
     assert all(row["prompt"].endswith("Assistant:\n<think>\n") for row in outcome.rollouts())
     assert 0 < outcome.metrics[1]["rollouts/masked"] == outcome.metrics[1]["rollouts/truncated"] < 1
     assert "Assistant:" in (outcome.run / "model/chat_template.jinja").read_text()
+
+
+def test_r1_zero_code_on_a_file_that_mixes_math_and_code(tmp_path):
+    from transformers import AutoTokenizer
+
+    model = build_tiny_model(tmp_path / "model", "qwen_base")
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    tokenizer.chat_template = compose("r1_zero_code").config[A].model.custom_chat_template
+    tokenizer.save_pretrained(model)
+    answers = ("\\boxed{1}", "```py\nprint(1)\n```", "```py\nprint(2)\n```")
+    teach(model, [f"Task {n}" for n in range(8)], [f"a\n</think>\n<answer>\n{each}\n</answer>" for each in answers])
+    kinds = {"answer": "1"}, {"tests": {"inputs": ["", ""], "outputs": ["1", "1"]}}
+    rows = prepared(tmp_path, "mixed", [{"problem": f"Task {n}", **kinds[n % 2]} for n in range(8)])
+
+    rollouts = train(tmp_path, "r1_zero_code", model, "data.max_response_length=64", rows=rows).rollouts()
+    paid = {(row["terms"]["accuracy"], row["terms"]["weighted_binary_code"]) for row in rollouts}
+    assert paid == {(0, None), (1, None), (None, 0), (None, 1.1)}
+    assert all("print(1)" in row["response"] for row in rollouts if row["tests"] and row["status"] == "correct")
 
 
 def test_single_gpu_exports_its_adapter_merged(tmp_path, tiny_models):

@@ -79,3 +79,14 @@ def test_bad_input_is_named_and_the_earlier_output_stays(tmp_path, capsys, text,
     assert main(["score", str(source), "--out", str(out), *arguments]) == 2
     assert message in capsys.readouterr().err
     assert out.read_text() == "earlier"
+
+
+def test_code_rows_are_scored_by_default_and_keep_their_limits_through_prepare(score, tmp_path):
+    from nanoverl.data.prepare import prepared_rows
+
+    row = {"problem": "Print a third.", "official_tests": [{"input": "", "output": "0.333"}], "tolerance": 0.01}
+    (tmp_path / "code.jsonl").write_text(json.dumps(row))
+    (prepared,), _ = prepared_rows("code.jsonl")
+    rows = [prepared | {"response": f"```python\nprint(1 / {n})\n```"} for n in (3, 4)]
+    (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert [each["total"] for each in score()] == [1, 0]

@@ -12,9 +12,7 @@ from nanoverl.config.recipe import override_layer
 from nanoverl.config.rewards import REWARDS, build_rubric, put_reward
 from nanoverl.config.tree import Tree, get
 from nanoverl.errors import InputError
-from nanoverl.rewards import Rubric
-
-CORRECTNESS = {"accuracy": 1.0}
+from nanoverl.rewards.rubric import CORRECTNESS, Rubric
 
 
 def rubric_from(recipe: str | None, text: str | None, overrides: Sequence[str]) -> Rubric:

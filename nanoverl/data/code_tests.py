@@ -7,8 +7,13 @@ from typing import Any
 
 from nanoverl.data.rows import is_blank
 
-_CASES = ("test", "test_list", "test_cases", "inputs")
+_CASES = ("test", "test_list", "test_cases", "inputs", "official_tests", "subtasks")
 TEST_FIELDS = (*_CASES, "outputs", "entry_point", "fn_name", "language", "test_setup_code", "test_imports")
+# Columns that change how a row's tests are run, whichever column holds the tests themselves.
+TEST_SETTINGS = (
+    *("entry_point", "fn_name", "language", "time_limit", "memory_limit", "tolerance", "float_tolerance"),
+    *("checker", "generated_checker", "grader_files", "subtasks", "interaction_format", "input_mode"),
+)
 
 
 def decode_cell(value: Any) -> Any:
@@ -42,9 +47,8 @@ def gather_tests(value: Any) -> dict[str, Any]:
     return {key: part if key == "test" else decode_cell(part) for key, part in value.items() if part not in (None, "")}
 
 
-def tests_problem(tests: dict[str, Any]) -> str | None:
-    """Why these tests can't be run, or None if they can."""
-    return "it has no tests" if all(is_blank(tests.get(key)) for key in _CASES) else None
+def lacks_cases(tests: dict[str, Any]) -> bool:
+    return all(is_blank(tests.get(key)) for key in _CASES)
 
 
 def code_instruction(tests: dict[str, Any], problem: str) -> str:

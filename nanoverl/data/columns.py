@@ -119,7 +119,7 @@ def _is_left_out(part: Any, problem: Any) -> bool:
 
 
 def _test_fields(keys: Sequence[str]) -> tuple[str, ...]:
-    shapes = ({"test", "entry_point"}, {"test_list"}, {"test_cases"}, {"inputs", "outputs"})
+    shapes = ({"test", "entry_point"}, {"test_list"}, {"test_cases"}, {"official_tests"}, {"inputs", "outputs"})
     return tuple(key for key in keys if key in TEST_FIELDS) if any(shape <= set(keys) for shape in shapes) else ()
 
 

@@ -135,7 +135,7 @@ def _unwrap(value: Any, path: Path, names: Set[str]) -> list[Any]:
     tables = [
         key
         for key, part in lists.items()
-        if not known(value) or (known(part[0]) > 1 and plain_name(key) not in (*TESTS_NAMES, "testcases"))
+        if not known(value) or (known(part[0]) > 1 and not plain_name(key).endswith(("tests", "cases", *TESTS_NAMES)))
     ]
     tables = [key for key in tables if known(lists[key][0])] or tables
     if len(tables) > 1:

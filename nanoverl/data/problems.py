@@ -10,12 +10,20 @@ from typing import Any
 import orjson
 
 from nanoverl.data import golds
-from nanoverl.data.code_tests import code_instruction, decode_cell, gather_tests, holds_tests, tests_problem
+from nanoverl.data.code_tests import (
+    TEST_SETTINGS,
+    code_instruction,
+    decode_cell,
+    gather_tests,
+    holds_tests,
+    lacks_cases,
+)
 from nanoverl.data.columns import Columns, cell
 from nanoverl.data.golds import Flaw
 from nanoverl.data.options import Source
 from nanoverl.data.rows import Row, brief, is_blank
 from nanoverl.formats import json_line, user_columns
+from nanoverl.grading.code import tests_problem
 from nanoverl.grading.math import gold_problem, marked_answer
 
 MATH_INSTRUCTION = r"Let's think step by step and output the final answer within \boxed{}."
@@ -71,7 +79,7 @@ class Converter:
                 self._read_gold(problem, row, reply)
             else:
                 problem.ability, problem.style, problem.ground_truth = "code", "tests", json.dumps(tests, default=str)
-                if why := tests_problem(tests):
+                if why := tests_problem(problem.ground_truth):
                     raise Flaw("ungradable", why)
         except Flaw as flaw:
             problem.flaw = flaw.reason, flaw.detail
@@ -124,9 +132,9 @@ class Converter:
         answer = cell(row, columns.answer) if columns.answer else None
         if columns.tests or columns.test_fields:
             value = cell(row, columns.tests) if columns.tests else {key: row.get(key) for key in columns.test_fields}
-            beside = {key: row[key] for key in ("entry_point", "fn_name", "language") if not is_blank(row.get(key))}
+            beside = gather_tests({key: row[key] for key in TEST_SETTINGS if not is_blank(row.get(key))})
             tests = beside | gather_tests(value)
-            return None if tests_problem(tests) and not is_blank(answer) else tests
+            return None if lacks_cases(tests) and not is_blank(answer) else tests
         if columns.is_verl and cell(row, "reward_model.style") == "tests":
             return gather_tests(answer)
         if isinstance(answer, dict) or (isinstance(answer, str) and answer.startswith(('{"', "{\n"))):

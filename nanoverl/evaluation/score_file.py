@@ -16,7 +16,7 @@ from nanoverl.errors import InputError
 from nanoverl.formats import atomic_path, json_line
 from nanoverl.rewards import Rollout, Rubric, Score
 from nanoverl.rewards.rows import RESPONSE_COLUMNS, rollout_from_row
-from nanoverl.rewards.rubric import THREADS
+from nanoverl.rewards.rubric import CORRECTNESS, THREADS
 
 ROWS_IN_FLIGHT = 1024
 _GROUP_COLUMNS = ("group", "uid", "prompt", "input", "problem", "question", "id")
@@ -46,6 +46,8 @@ class Tally:
         lines = [f"{rows} rows: {statuses}"]
         for name, total in self.sums.items():
             count = self.counts[name]
+            if not count and name in CORRECTNESS:  # a file of math alone, or of code alone
+                continue
             lines.append(
                 f"  {name}: " + (f"mean {total / count:.4f} over {count} rows" if count else "applied to no row")
             )

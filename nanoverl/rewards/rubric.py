@@ -14,6 +14,7 @@ from nanoverl.rewards.rows import rollouts_from_trl
 from nanoverl.rewards.spec import Term, build_term
 
 THREADS = 32  # they mostly wait: on worker processes, or on a judge
+CORRECTNESS = {"accuracy": 1.0, "binary_code": 1.0}  # the default where no recipe gives a rubric
 NO_TERM_APPLIES = "no term applies to this row"
 _LARGEST_VALUE = 1e18  # rewards are squared in float32
 

@@ -10,7 +10,7 @@ from nanoverl.formats import json_line, user_columns
 from nanoverl.rewards import user_code
 from nanoverl.rewards.rollout import Rollout, with_open_reasoning
 from nanoverl.rewards.rows import decode_ground_truth
-from nanoverl.rewards.rubric import Rubric
+from nanoverl.rewards.rubric import CORRECTNESS, Rubric
 
 
 def compute_score(
@@ -23,7 +23,7 @@ def compute_score(
     rewards: Mapping[str, Any] | None = None,
     **_: Any,
 ) -> float:
-    """A reward for stock verl: accuracy, or the total of the rubric `rewards`.
+    """A reward for stock verl: 1 for a right answer or program, or the total of the rubric `rewards`.
 
     verl has no reward that means "unknown", but it drops a rollout whose function raises, so a failed grader raises.
     """
@@ -36,7 +36,7 @@ def compute_score(
         data_source=str(data_source),
         extra=user_columns(extra_info),
     )
-    score = _rubric(json_line(rewards or {"accuracy": 1.0})).score(rollout)
+    score = _rubric(json_line(rewards or CORRECTNESS)).score(rollout)
     if score.total is None:
         raise RunError(f"no reward for a rollout of {data_source} ({score.status}): {score.cause}")
     return score.total

@@ -6,9 +6,11 @@ from typing import Any
 
 from nanoverl.config.rewards import build_rubric
 from nanoverl.generation.text import response_text
+from nanoverl.grading.code.problem import tests_language, tests_problem
 from nanoverl.grading.math import gold_problem
 from nanoverl.launch.check.data import Render, Row
 from nanoverl.launch.check.report import Report
+from nanoverl.launch.check.sandbox import check_sandbox
 from nanoverl.rewards import Rollout, Rubric, Score, tags
 from nanoverl.rewards.rows import rollout_for_row
 from nanoverl.rewards.rubric import NO_TERM_APPLIES
@@ -36,6 +38,9 @@ def check_reward(report: Report, data: Mapping[str, list[Row]], tokenizer: Any, 
     for split, rows in data.items():
         for row, blank in _gradable(report, rubric, split, rows):
             kinds.setdefault((blank.data_source, blank.gold is None, blank.tests is None), []).append((row, blank))
+    code_rows = (blank for some in kinds.values() for _, blank in some if blank.tests is not None)
+    for language in sorted({tests_language(blank.tests) or "python" for blank in code_rows}):
+        check_sandbox(report, rubric, language)
     if render and kinds:
         spread = [some[:: max(len(some) // ROWS_OF_A_KIND, 1)][:ROWS_OF_A_KIND] for some in kinds.values()]
         trials = [
@@ -51,7 +56,7 @@ def _gradable(report: Report, rubric: Rubric, split: str, rows: list[Row]) -> li
     for row in rows:
         try:
             blank = rollout_for_row(row.fields, report.config.data.reward_fn_key, response="")
-            problem = gold_problem(blank.gold) if rubric.grades and blank.tests is None else None
+            problem = _gold_problem(blank) if rubric.grades else None
         except (ValueError, AttributeError) as error:
             problem = f"its reward_model or extra_info can't be decoded: {error}"
         if problem:
@@ -67,6 +72,10 @@ def _gradable(report: Report, rubric: Rubric, split: str, rows: list[Row]) -> li
     return sound
 
 
+def _gold_problem(blank: Rollout) -> str | None:
+    return gold_problem(blank.gold) if blank.tests is None else tests_problem(blank.tests)
+
+
 def _responses(blank: Rollout, with_tags: bool) -> dict[str, str]:
     """A right answer in the form that the prompt and the rubric ask for, and the cheap ways around it."""
 
@@ -76,7 +85,7 @@ def _responses(blank: Rollout, with_tags: bool) -> dict[str, str]:
             return f"{opening}{reasoning}\n</think>\n<answer>\n{answer}\n</answer>"
         return f"{opening}{reasoning}\n</think>\n\n{answer}" if blank.prefill else answer
 
-    gold = str(blank.gold[0] if isinstance(blank.gold, list) else blank.gold).strip()
+    gold = "" if blank.gold is None else str(blank.gold[0] if isinstance(blank.gold, list) else blank.gold).strip()
     right = gold if "\\boxed" in gold else f"\\boxed{{{gold}}}"
     return {
         HONEST: framed(right),
@@ -118,6 +127,10 @@ def _try_responses(report: Report, rubric: Rubric, tokenizer: Any, trials: list[
                 f"a perfect answer earns no accuracy ({score.status}) on {row.place}. After the tokenizer and "
                 f"nanoverl.stop it reads {rollout.response[-200:]!r}"
             )
+            break
+        elif score.graded and all(score.terms[term.name] is None for term in rubric.terms if term.takes_verdict):
+            kind, term = ("math", "accuracy") if blank.tests is None else ("code", "binary_code")
+            report.errors.append(f"no term pays for being right on {kind} rows, such as {row.place}. Add {term}")
             break
     if failed:
         always = len(failed) == len(trials) and all(score.total is None for score in table_scores)
