@@ -232,6 +232,7 @@ def test_compute_score_serves_stock_verl():
     assert compute_score("gsm8k", RIGHT, "7") == 1.0
     assert compute_score(data_source="", solution_str=WRONG, ground_truth="7", extra_info={}) == 0.0
     assert compute_score("", RIGHT, '["6", "7"]') == 1.0
+    assert compute_score("", "```python\nprint(7)\n```", '{"inputs": [""], "outputs": ["7"]}') == 1.0
     assert compute_score("", RIGHT, "[6, 7]") == 0.0
     assert compute_score("", RIGHT, "7", in_reasoning=True) == 0.0
     assert compute_score("", TAGGED, "7", rewards={"accuracy": 1, "format": 0.5}) == 1.5
