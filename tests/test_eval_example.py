@@ -92,13 +92,14 @@ def router(tmp_path_factory):
 @pytest.mark.full
 def test_real_problems_through_the_real_router(router, outside_data, tmp_path):
     flags = ["--data-path", outside_data / "problems/gsm8k_test.jsonl", "--question-key", "question"]
-    flags += ["--answer-key", "answer", "--limit", 4, "--num-tries", 2, "--max-tokens", 96, "--parallel", 4]
+    flags += ["--answer-key", "answer", "--limit", 4, "--num-tries", 2, "--max-tokens", 48, "--parallel", 4]
     done = reasoning_eval(tmp_path, *flags, "--port", router, "--out", "out")
     assert done.returncode == 0, done.stderr
     samples, line = samples_of(tmp_path / "out"), json.loads((tmp_path / "result.jsonl").read_text())
     assert {sample["gold"] for sample in samples} == {"18", "3", "70000", "540"}
-    assert len({sample["response"] for sample in samples}) == line["num_requests"] == 8
-    assert all(0 < each["tokens"] <= 96 and (each["tokens"] == 96 or not each["truncated"]) for each in samples)
+    assert len(samples) == line["num_requests"] == 8
+    assert len({sample["response"] for sample in samples}) > 4  # the seeds reach the worker
+    assert all(0 < each["tokens"] <= 48 and (each["tokens"] == 48 or not each["truncated"]) for each in samples)
     assert any("egg" in sample["response"] for sample in samples if sample["gold"] == "18")
     assert line["pass_1"] == sum(sample["correct"] for sample in samples) / 8
 

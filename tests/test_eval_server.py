@@ -134,6 +134,13 @@ def test_how_a_reply_is_read(data, out, answer, flags, status):
     assert (message.get("reasoning") or message.get("reasoning_content") or "") in sample["response"]
 
 
+@pytest.mark.parametrize(("flags", "warnings"), [([], 1), (["--in-reasoning"], 0)])
+def test_a_template_that_seems_to_open_reasoning_is_pointed_out(data, out, caplog, flags, warnings):
+    with Server(lambda body: chat("hm</think>\\boxed{0}")) as server:
+        assert run_eval(data, server, out, "--samples=1", *flags) == 0
+    assert caplog.text.count("--in-reasoning") == warnings
+
+
 @pytest.mark.parametrize("stop_field", ["stop_reason", "matched_stop"])
 def test_a_template_uses_the_completions_route(data, out, tmp_path, stop_field):
     template = tmp_path / "base.jinja"

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +16,8 @@ from nanoverl.evaluation.problems import Problem
 from nanoverl.generation.engine import Generate, PromptRefused, RequestFailed
 from nanoverl.rewards.rollout import Rollout, with_open_reasoning
 from nanoverl.rewards.rubric import THREADS, Rubric
+
+log = logging.getLogger(__name__)
 
 GRADING_BACKLOG = 256  # replies that may wait for a verdict before sampling slows down
 GIVE_UP_AFTER = 20  # problems whose requests fail, with no success in between
@@ -41,6 +44,8 @@ class Collector:
     in_reasoning: bool
     failures: Counter[str] = field(default_factory=Counter)  # samples by the cause for which they are missing
     _failing: set[str] = field(default_factory=set)
+    _gave_up: bool = False
+    _warned: bool = False
 
     async def collect(self, todo: Iterator[tuple[Problem, int]], count: int, total: int, parallel: int) -> None:
         """There are more workers than slots, so that a reply's slot is in use again while it is graded."""
@@ -50,11 +55,10 @@ class Collector:
 
         async def work() -> None:
             for problem, number in todo:
-                if reply := self.store.ungraded(problem.data, problem.id, number) or await self._draw(
-                    problem, number, slots
-                ):
+                kept = self.store.ungraded(problem.data, problem.id, number)
+                if reply := kept or await self._draw(problem, number, slots):
                     await self._grade(problem, reply, graders)
-                elif len(self._failing) >= GIVE_UP_AFTER:
+                elif self._gave_up:
                     return
                 if self.store.graded:
                     failed = f", {self.failures.total()} failed" if self.failures else ""
@@ -75,7 +79,7 @@ class Collector:
     async def _draw(self, problem: Problem, number: int, slots: asyncio.Semaphore) -> Record | None:
         seed = sample_seed(self.seed, problem.id, number)
         async with slots:
-            if len(self._failing) >= GIVE_UP_AFTER:
+            if self._gave_up:
                 return None
             try:
                 reply = await self.generate(problem.prompt, seed)
@@ -83,10 +87,18 @@ class Collector:
                 self._note(f"the request failed: {error}")
                 if not isinstance(error, PromptRefused):
                     self._failing.add(problem.id)
+                    self._gave_up |= len(self._failing) >= GIVE_UP_AFTER
                 return None
         self._failing.clear()
+        in_reasoning = reply.in_reasoning or self.in_reasoning
+        if "</think>" in reply.response and not ("<think>" in reply.response or in_reasoning or self._warned):
+            self._warned = True
+            log.warning(
+                "\nA response closes a <think> that it did not open. If the chat template opens it, "
+                "pass --in-reasoning: without that, a box in unfinished reasoning counts as an answer."
+            )
         record = {"data": problem.data, "problem": problem.id, "sample": number, "seed": seed, **vars(reply)}
-        return self.store.add_reply(record | {"in_reasoning": reply.in_reasoning or self.in_reasoning})
+        return self.store.add_reply(record | {"in_reasoning": in_reasoning})
 
     async def _grade(self, problem: Problem, reply: Record, graders: ThreadPoolExecutor) -> None:
         rollout = Rollout(
