@@ -204,6 +204,10 @@ def test_a_bad_recipe_is_refused(tmp_path, text, message):
         ("reward_model.enable=true", "would take the place of nanoverl.rewards"),
         ("reward.reward_manager.name=dapo", "reward.reward_manager.name=dapo would take the place"),
         ("reward_model.reward_manager=prime", "is gone. Use nanoverl.rewards"),
+        ("sandbox_fusion.url=http://host", "nanoverl.rewards.binary_code.sandbox=URL"),
+        ("+reward_model.reward_kwargs.max_resp_len=9", "soft_overlong_punishment"),
+        ("nanoverl.rewards.acuracy=null", "no term acuracy to remove. Did you mean accuracy?"),
+        (f"{A}.rollout.do_sample=false", "temperature decides"),
         ("reward_model.micro_batch_size=4", "reward.reward_model.rollout"),
         ("reward_model.model.fsdp_config.param_offload=true", "reward.reward_model.rollout"),
         (f"{A}.actor.freeze_vision_tower=true", "verl ignores"),
@@ -240,6 +244,10 @@ def test_verls_other_options_pass_through():
     assert (config[f"{A}.actor.strategy"], config["reward.reward_manager.name"]) == ("megatron", "naive")
 
 
+def test_megatron_takes_a_recipe_without_its_fsdp_settings():
+    assert "is for FSDP alone" in compose("r1_zero_math_32b", ["model_engine=megatron"]).notices[0]
+
+
 def test_an_old_script_runs_as_pasted():
     composed = compose("deepscaler_8k", OLD_SCRIPT.split())
     changed = differing(flat("deepscaler_8k"), dict(leaves("", OmegaConf.to_container(composed.config))))
@@ -263,7 +271,7 @@ OLD_KEYS = {
     },
     f"{A}.actor.optim.warmup_style=cosine": {f"{A}.actor.optim.lr_scheduler_type": "cosine"},
     f"{A}.rollout.load_format=dummy_dtensor": {f"{A}.rollout.load_format": "dummy"},
-    f"{A}.rollout.do_sample=False": {f"{A}.rollout.temperature": 0},
+    f"{A}.rollout.do_sample=True": {},
     "critic.model.fsdp_config.param_offload=True": {"critic.fsdp.param_offload": True},
     "critic.model.fsdp_config.grad_offload=True": {},
     "custom_reward_function.path=pkg://a.b": {},

@@ -42,6 +42,8 @@ def test_the_total_weighs_the_terms_and_the_terms_stay_unweighted():
         (f"{WRONG}</think>{RIGHT}", {"prompt": "Q<think>\n"}, 1),
         (RIGHT, {"prompt": "Reason in <think> tags. Q"}, 1),
         (RIGHT, {"gold": ["6", "7"]}, 1),
+        (f"It could be {WRONG}. It could also be {RIGHT}.", {}, 0),
+        ("\\boxed{7\\text{ dozen}}", {}, 0),
         ("The answer is 7.", {"options": {"require_box": True}}, 0),
     ],
 )
@@ -233,6 +235,7 @@ def test_compute_score_serves_stock_verl():
     assert compute_score(data_source="", solution_str=WRONG, ground_truth="7", extra_info={}) == 0.0
     assert compute_score("", RIGHT, '["6", "7"]') == 1.0
     assert compute_score("", "```python\nprint(7)\n```", '{"inputs": [""], "outputs": ["7"]}') == 1.0
+    assert compute_score("", RIGHT, "3 + 4 = 7\n#### 7") == 1.0
     assert compute_score("", RIGHT, "[6, 7]") == 0.0
     assert compute_score("", RIGHT, "7", in_reasoning=True) == 0.0
     assert compute_score("", TAGGED, "7", rewards={"accuracy": 1, "format": 0.5}) == 1.5

@@ -280,6 +280,26 @@ def test_a_broken_sampler_stops_the_run_with_the_cause(tmp_path, model, fault, c
 
 
 @pytest.mark.full
+def test_filtering_groups_does_not_hide_a_reward_that_always_fails(tmp_path, model):
+    """Step 1 replaces one flat group. After that, every group is flat because every reward raises."""
+    settings = overrides(tmp_path, model, modes=["flat", *["plain"] * 5, *["raise_all"] * 14])
+    rewards = ["nanoverl.rewards.flaky.fn=probes:flaky", "nanoverl.rewards.noise.fn=probes:noise"]
+    outcome = launch(
+        tmp_path,
+        *NANOVERL,
+        "train",
+        "quickstart",
+        *settings,
+        *rewards,
+        "nanoverl.rewards.finished=0",
+        "algorithm.filter_groups.enable=true",
+    )
+    assert outcome.code == 1
+    assert "x flaky: KeyError: 'no such rule'" in outcome.stderr
+    assert outcome.metrics[1]["training/filter_groups/evicted_samples"] == 1
+
+
+@pytest.mark.full
 def test_ppo_with_a_critic_trains_resumes_and_knows_when_it_is_done(tmp_path, model):
     command = [*NANOVERL, "train", "ppo_trainer", *overrides(tmp_path, model), "nanoverl.rewards.flaky.fn=probes:flaky"]
     command += ["nanoverl.rewards.flaky.deadline=2", "algorithm.use_kl_in_reward=true"]

@@ -41,6 +41,7 @@ def test_verl_is_the_pinned_release():
         (f"{LEGACY}._update_critic", "self batch"),
         (f"{LEGACY}._val_metrics_update", "self data_sources sample_uids reward_extra_infos_dict"),
         (f"{ENGINE}._build_fsdp_module", "self module"),
+        ("verl.trainer.ppo.v1.replay_buffer:ReplayBuffer._dapo_filtered_keys", "self partition_id"),
         (f"{ENGINE}._build_module", "self"),
         ("verl.trainer.main_ppo:TaskRunnerV1.__ray_actor_class__.run", "self config"),
         ("verl.trainer.main_ppo:run_ppo", "config task_runner_class"),
@@ -90,7 +91,7 @@ from nanoverl.launch.environment import worker_variables
 import nanoverl.launch.train, nanoverl.plugin.legacy_trainer, nanoverl.plugin.runner, nanoverl.plugin.trainer
 
 config = compose("deepscaler_8k").config
-(loop,) = OmegaConf.load(config.actor_rollout_ref.rollout.agent.agent_loop_config_path)
+loop, _ = OmegaConf.load(config.actor_rollout_ref.rollout.agent.agent_loop_config_path)
 print(resolve_reward_manager_cls(config).__name__, pkgutil.resolve_name(loop._target_).__name__)
 print(*(nanoverl.plugin.trainer.trainer_class(mode).__name__ for mode in ("sync", "colocate_async", "separate_async")))
 print([name for name in (*sys.modules, *worker_variables(config).values()) if "plugin.cpu" in name])

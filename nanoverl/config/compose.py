@@ -41,8 +41,8 @@ def compose(recipe: str, overrides: Sequence[str] = ()) -> Composed:
     if problems:
         raise InputError("\nerror: ".join(problems))
 
+    _tidy(tree, given)
     notices += inert_settings(tree, given)
-    _tidy(tree)
     wire_rewards(tree, given, notices)
     choose_device(tree, given, notices)
     try:
@@ -80,10 +80,14 @@ def _apply(layer: Layer, tree: Tree, defaults: Tree, given: set[str], notices: l
             if f"{setting.key}.".startswith(f"{REWARDS}."):
                 put_reward(tree, setting.key, setting.value, layer.file.parent if layer.file else Path())
                 continue
+            shipped = layer.file is not None and layer.file.parent == RECIPES.resolve()
+            if shipped and ".fsdp_config." in setting.key and get(defaults, f"{ACTOR}.fsdp_config") is None:
+                notices.append(f"the recipe's {setting.key} is left out, as it is for FSDP alone")
+                continue
             if get(tree, setting.key, ABSENT) is ABSENT or get(defaults, setting.key, ABSENT) is not ABSENT:
                 notices += filter(None, [check_setting(defaults, setting)])
             put(tree, setting.key, setting.value)
-            if not layer.file or layer.file.parent != RECIPES.resolve():
+            if not shipped:
                 given.add(setting.key)
         except InputError as error:
             problems.append(str(error))
@@ -94,7 +98,7 @@ def _repeats(key: str, value: Any, tree: Tree, defaults: Tree) -> bool:
     return value == get(tree, key, ABSENT) == get(defaults, key, ABSENT) and key != "reward.reward_manager.name"
 
 
-def _tidy(tree: Tree) -> None:
+def _tidy(tree: Tree, given: set[str]) -> None:
     """Accept short forms, and fill in the batch sizes that verl demands but has no default for."""
     stop = get(tree, "nanoverl.stop")
     stop = [] if stop is None else [stop] if isinstance(stop, str) else stop
@@ -105,7 +109,7 @@ def _tidy(tree: Tree) -> None:
         put(tree, "trainer.logger", [logger] if logger else [])
 
     micro_batch = get(tree, f"{ACTOR}.ppo_micro_batch_size_per_gpu")
-    if micro_batch is None:
+    if micro_batch is None and f"{ACTOR}.use_dynamic_bsz" not in given:
         put(tree, f"{ACTOR}.use_dynamic_bsz", True)
     for section in (REF, ROLLOUT):
         if get(tree, f"{section}.log_prob_micro_batch_size_per_gpu") is None:

@@ -55,6 +55,7 @@ _MOVED = {
     "data.tokenizer": [f"{MODEL}.tokenizer_path"],
     f"{ACTOR}.optim.warmup_style": [f"{ACTOR}.optim.lr_scheduler_type"],
     "critic.optim.warmup_style": ["critic.optim.lr_scheduler_type"],
+    f"{ROLLOUT}.stop": ["nanoverl.stop"],
     f"{ROLLOUT}.n_val": [f"{ROLLOUT}.val_kwargs.n"],  # these two are from DeepScaleR's fork
     f"{ROLLOUT}.val_temperature": [f"{ROLLOUT}.val_kwargs.temperature"],
 }
@@ -106,6 +107,8 @@ def _refusal(key: str, value: Any) -> str | None:
             f"{key}={value} is gone. Use nanoverl.rewards, whose terms run in parallel, or set "
             "reward.reward_manager.name to naive, dapo, gdpo, remote or rate_limited"
         )
+    if key == f"{ROLLOUT}.do_sample" and not value:
+        return f"verl ignores {key}=false: {ROLLOUT}.temperature decides, and training needs it above 0"
     if key == f"{ACTOR}.freeze_vision_tower" and value:
         return f"verl ignores {key}. Train with LoRA and {MODEL}.exclude_modules instead"
     return None
@@ -117,8 +120,6 @@ def _changes(key: str, value: Any, gpus: int) -> dict[str, Any] | None:
         return {new + key.removeprefix(old): value for new in _MOVED[old]}
     if key in _FOR_ALL_GPUS and isinstance(value, int):
         return {f"{key}_per_gpu": max(value // gpus, 1)}
-    if key == f"{ROLLOUT}.do_sample" and not value:
-        return {f"{ROLLOUT}.temperature": 0}
     if key == "trainer.remove_previous_ckpt_in_save":
         return {f"trainer.max_{role}_ckpt_to_keep": 1 if value else None for role in ("actor", "critic")}
     if key == "trainer.resume_from_path" and value is False:
@@ -140,7 +141,7 @@ def inert_settings(tree: Tree, given: set[str]) -> list[str]:
             not get(tree, f"{ACTOR}.use_kl_loss"),
             f"has no effect unless {ACTOR}.use_kl_loss=true",
         ),
-        f"{ACTOR}.ppo_micro_batch_size_per_gpu": (dynamic, f"has no effect while {ACTOR}.use_dynamic_bsz=true"),
+        **{f"{key}_per_gpu": (dynamic, f"has no effect while {ACTOR}.use_dynamic_bsz=true") for key in _FOR_ALL_GPUS},
         f"{ROLLOUT}.do_sample": (get(tree, f"{ROLLOUT}.do_sample"), f"has no effect: {ROLLOUT}.temperature decides"),
         f"{ROLLOUT}.val_kwargs.do_sample": (
             bool(get(tree, f"{ROLLOUT}.val_kwargs.do_sample")) == greedy,

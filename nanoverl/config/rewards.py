@@ -6,15 +6,19 @@ from typing import Any, cast
 from omegaconf import DictConfig, OmegaConf
 
 from nanoverl.config.tree import ABSENT, ROLLOUT, Tree, get, put
-from nanoverl.errors import InputError
+from nanoverl.errors import InputError, did_you_mean
 from nanoverl.rewards import Rubric
-from nanoverl.rewards.spec import as_options
+from nanoverl.rewards.spec import BUILT_IN, as_options
 
 REWARDS = "nanoverl.rewards"
 _MANAGER = {
     "reward.reward_manager.source": "importlib",
     "reward.reward_manager.name": "RubricRewardManager",
     "reward.reward_manager.module.path": "pkg://nanoverl.plugin.reward_manager",
+}
+_ONLY_FOR_VERLS_MANAGERS = {
+    "reward.sandbox_fusion.url": f"Give the URL to a code term, as in {REWARDS}.binary_code.sandbox=URL",
+    "reward.reward_kwargs": "For DAPO's overlong buffer, use the term soft_overlong_punishment",
 }
 _AGENT_LOOPS = Path(__file__).with_name("agent_loops.yaml")
 
@@ -40,7 +44,8 @@ def put_reward(tree: Tree, key: str, value: Any, folder: Path) -> None:
 
 def _merge_term(terms: Tree, name: str, entry: Any, folder: Path) -> None:
     if entry is None or entry is ABSENT:
-        terms.pop(name, None)
+        if terms.pop(name, None) is None and name not in BUILT_IN:
+            raise InputError(f"there is no term {name} to remove.{did_you_mean(name, terms)}")
         return
     options = _with_absolute_file(as_options(terms.get(name, {})) | as_options(entry), folder)
     terms[name] = options["weight"] if list(options) == ["weight"] else options
@@ -60,10 +65,11 @@ def wire_rewards(tree: Tree, given: set[str], notices: list[str]) -> None:
     _wire_agent_loop(tree)
     terms = get(tree, REWARDS)
     manager = get(tree, "reward.reward_manager.name")
+    asks_for_naive = manager == "naive" and "reward.reward_manager.name" in given
     rival = None
     if get(tree, "reward.reward_model.enable"):
         rival = "reward.reward_model.enable=true"
-    elif manager not in ("naive", _MANAGER["reward.reward_manager.name"]):
+    elif manager not in ("naive", _MANAGER["reward.reward_manager.name"]) or (asks_for_naive and not terms):
         rival = f"reward.reward_manager.name={manager}"
     if rival and terms:
         raise InputError(f"{rival} would take the place of {REWARDS}. Drop it, or set {REWARDS}=null")
@@ -72,14 +78,18 @@ def wire_rewards(tree: Tree, given: set[str], notices: list[str]) -> None:
     if path := get(tree, "reward.custom_reward_function.path"):
         terms["custom"] = as_options(terms.get("custom", 1.0)) | _custom_term(tree, path)
         notices.append(f"reward.custom_reward_function is the term 'custom'; the reward sums: {', '.join(terms)}")
-    if terms:
-        for key, value in _MANAGER.items():
-            put(tree, key, value)
-    elif "reward.reward_manager.name" not in given:
+    if not terms:
         raise InputError(
             f"there is no reward. Add a term, such as {REWARDS}.accuracy=1.0, or choose verl's own scorers with "
             "reward.reward_manager.name=naive"
         )
+    for key, remedy in _ONLY_FOR_VERLS_MANAGERS.items():
+        if get(tree, key):
+            raise InputError(f"{key} has no effect on {REWARDS}. {remedy}")
+    if asks_for_naive:
+        notices.append(f"reward.reward_manager.name=naive gives way to {REWARDS}; set that to null to keep it")
+    for key, value in _MANAGER.items():
+        put(tree, key, value)
 
 
 def _custom_term(tree: Tree, path: str) -> Tree:

@@ -17,13 +17,14 @@ from nanoverl.rewards.rubric import CORRECTNESS, Rubric
 
 def rubric_from(recipe: str | None, text: str | None, overrides: Sequence[str]) -> Rubric:
     """A recipe's rubric, or the one in `text` (YAML, or the name of a YAML file), with overrides of its terms."""
+    settings = override_layer(overrides).settings
+    if other := next((each.key for each in settings if not f"{each.key}.".startswith(f"{REWARDS}.")), None):
+        raise InputError(f"{other} has no effect on scoring. Terms are set as {REWARDS}.format=0.2")
     if recipe:
         return build_rubric(compose(recipe, overrides).config)
     tree: Tree = {"nanoverl": {"rewards": {}}}
     put_reward(tree, REWARDS, *(_read(text) if text else (CORRECTNESS, Path())))
-    for setting in override_layer(overrides).settings:
-        if not f"{setting.key}.".startswith(f"{REWARDS}."):
-            raise InputError(f"{setting.key} has no effect on scoring. Terms are set as {REWARDS}.format=0.2")
+    for setting in settings:
         put_reward(tree, setting.key, setting.value, Path())
     return build_rubric(cast(DictConfig, OmegaConf.create(tree)))
 

@@ -60,6 +60,8 @@ def score_file(source: Path, out: Path, rubric: Rubric, *, in_reasoning: bool = 
     """Rows keep their order and their columns. They stream through, unless a term compares groups."""
     if out.is_dir() or out.resolve() == source.resolve():
         raise InputError(f"--out {out} must name a file other than the input")
+    if out.suffix.lower() in (".parquet", ".csv", ".tsv", ".xlsx", ".gz"):
+        raise InputError(f"scores are written as JSONL, so name --out {out.with_suffix('.jsonl')}")
     scored: Iterable[tuple[Row, Rollout, Score]]
     scored = tqdm(_scored(source, rubric, in_reasoning), unit=" rows", disable=None, leave=False)
     if any(term.on_group for term in rubric.terms):
@@ -68,7 +70,7 @@ def score_file(source: Path, out: Path, rubric: Rubric, *, in_reasoning: bool = 
     with atomic_path(out) as scratch, scratch.open("w") as file:
         for row, _, score in scored:
             tally.add(score)
-            result = {"total": score.total, "terms": score.terms, "status": score.status, "correct": score.correct}
+            result: Row = {"total": score.total, "terms": score.terms, "status": score.status, "correct": score.correct}
             result |= {"extracted": score.answer, "failures": score.failures}
             # A labelled file may have a `correct` of its own, which is worth keeping beside ours.
             file.write(json_line({f"input_{key}" if key in result else key: row[key] for key in row} | result))

@@ -2,16 +2,22 @@
 
 import contextlib
 import io
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import torch
 from omegaconf import DictConfig
-from verl.trainer.ppo.core_algos import get_adv_estimator_fn, get_policy_loss_fn
+from verl.trainer.ppo.core_algos import get_adv_estimator_fn, get_policy_loss_fn, kl_penalty
+from verl.trainer.ppo.reward import get_custom_reward_fn, resolve_reward_manager_cls
 from verl.trainer.ppo.utils import need_critic, need_reference_policy
 from verl.utils.config import omega_conf_to_dataclass, validate_config
 from verl.utils.tokenizer.continuous_token_wiring import create_continuous_token_builder
 from verl.utils.tracking import Tracking
+from verl.workers.rollout.base import _ROLLOUT_REGISTRY
 
+from nanoverl.config.device import CPU_ROLLOUT
+from nanoverl.config.tree import ACTOR, ROLLOUT
 from nanoverl.plugin.agent_loop import builder_model_type
 
 
@@ -27,12 +33,19 @@ def verl_objections(config: DictConfig) -> list[str]:
         lambda: omega_conf_to_dataclass(config.algorithm),
         lambda: get_adv_estimator_fn(config.algorithm.adv_estimator),
         lambda: get_policy_loss_fn(config.actor_rollout_ref.actor.policy_loss.loss_mode),
+        lambda: resolve_reward_manager_cls(config),
+        lambda: None if config.nanoverl.rewards else get_custom_reward_fn(config),
+        lambda: _try_kl(f"{ACTOR}.kl_loss_type", config.actor_rollout_ref.actor.kl_loss_type),
+        lambda: _try_kl("algorithm.kl_penalty", config.algorithm.kl_penalty),
     ]
     objections = [
         f"trainer.logger has no back end {name!r}. It takes: {', '.join(Tracking.supported_backend)}"
         for name in config.trainer.logger
         if name not in Tracking.supported_backend
     ]
+    engines = sorted({CPU_ROLLOUT, *(name for name, _ in _ROLLOUT_REGISTRY)})
+    if (engine := config.actor_rollout_ref.rollout.name) not in engines:
+        objections.append(f"{ROLLOUT}.name={engine} is not one of: {', '.join(engines)}")
     for trial in trials:
         try:
             with contextlib.redirect_stdout(io.StringIO()):
@@ -42,10 +55,17 @@ def verl_objections(config: DictConfig) -> list[str]:
     return objections
 
 
+def _try_kl(key: str, kind: str) -> None:
+    try:
+        kl_penalty(torch.zeros(1), torch.zeros(1), kind)
+    except RuntimeError:
+        raise ValueError(f"{key}={kind} is not one of: kl, abs, mse, low_var_kl") from None
+
+
 def _innermost(error: BaseException) -> str:
     while error.__cause__:  # Hydra wraps what a dataclass raises
         error = error.__cause__
-    return " ".join(str(error).split()) or repr(error)
+    return " ".join(str(error).split()) or f"it fails `{traceback.extract_tb(error.__traceback__)[-1].line}`"
 
 
 def load_model_config(config: DictConfig) -> Any:

@@ -11,6 +11,7 @@ from transfer_queue import KVBatchMeta
 from verl.trainer.ppo.v1.trainer_base import PPOTrainer, get_trainer_cls
 
 from nanoverl.config.rewards import build_rubric
+from nanoverl.plugin.filtering import DroppedGroups
 from nanoverl.plugin.records import RECORD, scored_rows
 from nanoverl.plugin.steps import RubricSteps
 from nanoverl.rewards.summary import Scored, positions_by_group, step_metrics
@@ -32,6 +33,9 @@ class RubricTrainer(RubricSteps, PPOTrainer):
         self.replay_buffer.poll_interval = POLL_SECONDS
         self.sampler_checked = False
         self.all_masked = False
+        self.dropped = None
+        if getattr(self.replay_buffer, "filter_groups_metric", None):
+            self.dropped = DroppedGroups(self.replay_buffer, config, self._fetch_scored, self._stop_on_many_failures)
 
     def _init_dataloader(self) -> None:
         super()._init_dataloader()
@@ -59,7 +63,9 @@ class RubricTrainer(RubricSteps, PPOTrainer):
             batch, {key for key, tag in zip(batch.keys, batch.tags, strict=True) if not tag.get("is_padding")}
         )
         uids, extras = _read(real, "uid", "extra_fields").values()
-        rows = self._review(real, uids, extras, metrics) if self.rubric else []
+        rows = self._review(real, _scored(uids, extras), metrics) if self.rubric else []
+        if self.dropped:
+            self.dropped.start_over()
         live_keys = set(real.keys) - {real.keys[position] for position in self.rows_without_signal(rows)}
         live, rest = _subset(batch, live_keys), _subset(batch, set(batch.keys) - live_keys)
 
@@ -73,7 +79,11 @@ class RubricTrainer(RubricSteps, PPOTrainer):
 
         masked = {real.keys[position] for position, row in enumerate(rows) if row.score.total is None}
         if self.config.nanoverl.mask_truncated:
-            masked.update(key for key, extra in zip(real.keys, extras, strict=True) if extra.get("truncated"))
+            limit = self.config.data.max_response_length  # for agent loops that don't say
+            rows_by_key = zip(real.keys, real.tags, extras, strict=True)
+            masked.update(
+                key for key, tag, extra in rows_by_key if extra.get("truncated", tag["response_len"] >= limit)
+            )
         metrics["rollouts/masked"] = len(masked) / len(real)
         self.all_masked = len(masked) == len(real)
         result = _mask(batch, masked)
@@ -81,10 +91,9 @@ class RubricTrainer(RubricSteps, PPOTrainer):
             self.save_rollouts(rows, [row[0].item() for row in _read(real, "advantages")["advantages"]])
         return result
 
-    def _review(self, batch: KVBatchMeta, uids: list, extras: list[dict], metrics: dict) -> list[Scored]:
+    def _review(self, batch: KVBatchMeta, rows: list[Scored], metrics: dict) -> list[Scored]:
         """Complete the step's scores with the terms that compare a group, count them, and stop if too many failed."""
         assert self.rubric
-        rows = scored_rows(uids, (extra["reward_extra_info"][RECORD] for extra in extras))
         if any(term.on_group for term in self.rubric.terms):
             for group in positions_by_group(rows):
                 scores = self.rubric.add_group_terms(
@@ -97,12 +106,18 @@ class RubricTrainer(RubricSteps, PPOTrainer):
                 reward[-1] = row.score.total or 0.0
             _write(batch, rm_scores=rewards)
         prompts = self.config.data.train_batch_size // self.parameter_sync_step
-        lost = prompts * self.config.actor_rollout_ref.rollout.n - len(rows)
+        self._stop_on_many_failures(rows, lost=prompts * self.config.actor_rollout_ref.rollout.n - len(rows))
+        metrics.update(step_metrics(rows))
+        return rows
+
+    def _stop_on_many_failures(self, rows: list[Scored], lost: int = 0) -> None:
         share = self.config.nanoverl.max_failed_share
         remedy = f"That is over nanoverl.max_failed_share={share}. Mend the cause, and run the command again."
         self.stop_on_failures(rows, lost=lost, allowed_share=share, remedy=remedy)
-        metrics.update(step_metrics(rows))
-        return rows
+
+    def _fetch_scored(self, keys: list[str]) -> list[Scored]:
+        batch = KVBatchMeta(keys=keys, tags=[{} for _ in keys], partition_id="train")
+        return _scored(*_read(batch, "uid", "extra_fields").values()) if self.rubric and keys else []
 
     # The loss is a mean over unmasked tokens. With none, there is nothing to learn, and the mean is 0 / 0.
 
@@ -111,6 +126,10 @@ class RubricTrainer(RubricSteps, PPOTrainer):
 
     def _update_critic(self, batch: KVBatchMeta, metrics: dict) -> KVBatchMeta:
         return batch if self.all_masked else super()._update_critic(batch, metrics)
+
+
+def _scored(uids: list, extras: list[dict]) -> list[Scored]:
+    return scored_rows(uids, (extra["reward_extra_info"][RECORD] for extra in extras))
 
 
 def _mask(batch: KVBatchMeta, keys: set[str]) -> KVBatchMeta:

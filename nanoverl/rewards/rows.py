@@ -72,7 +72,7 @@ def decode_ground_truth(truth: Any) -> tuple[Any, Any]:
             return json.loads(truth), None
         except ValueError:
             pass
-    return truth, None
+    return (marked_answer(truth) or truth if isinstance(truth, str) and "####" in truth else truth), None
 
 
 def _first(row: Mapping[str, Any], columns: Sequence[str]) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import time
 from pathlib import Path
 
@@ -34,6 +35,10 @@ def flaky(rollout):
 def position(rollouts):
     """A group term that gives each sample another value, so that no group but the flat one is flat."""
     return [None if each.extra["mode"] == "flat" else index / 10 for index, each in enumerate(rollouts)]
+
+
+def noise(rollout):
+    return None if rollout.extra["mode"] == "flat" else random.random()
 
 
 def verl_style(data_source, solution_str, ground_truth, extra_info, scale):

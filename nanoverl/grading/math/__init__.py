@@ -30,7 +30,7 @@ def grade_math(
         golds = alternatives(gold)
     except BadGold as problem:
         return Verdict("bad_gold", detail=str(problem))
-    final = final_part(response, in_reasoning) or ""
+    final = final_part(response or "", in_reasoning) or ""
     in_parts = final.count("\\boxed") > 1 and any(map(has_parts, golds))
     answer = find_answer(final, require_box=require_box, truncated=truncated, in_parts=in_parts)
     if not answer:

@@ -26,7 +26,7 @@ _OR_AFTER = re.compile(
     rf"{_MARKUP}[,.(]?{_MARKUP}\(?[Oo]r(?: maybe| perhaps| possibly)?{_MARKUP}"
     r"(-?\d+(?:[./,]\d+)*(?:\\?%|(?=[$.)]|\\\)|\s*\Z)))"
 )
-_UNDECIDED = re.compile(r"(?i)\b(?:or|alternatively|maybe|perhaps|possibly)\b")
+_UNDECIDED = re.compile(r"(?i)\b(?:or|alternatively|maybe|perhaps|possibly|could|might)\b")
 _ONLY_CONNECTIVES = re.compile(r"(?:\\[a-z]+|and\b|[A-Za-z](?:_\S+|\(\w\))? ?=|[A-Za-z]\b|[^A-Za-z=])*+")
 
 

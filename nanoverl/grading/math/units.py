@@ -11,7 +11,7 @@ _UNITS = """
     mph, kwh, rpm, wpm, ohm, egg, am, pm, square sq, cubic cu, per /
 """
 _NAMES = {alias: names.split()[0] for names in _UNITS.split(",") for alias in names.split()}
-_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _SPELLED = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 SMALL_NUMBERS = {str(number): word for number, word in enumerate(_SPELLED)}
 _KNOWN = "|".join(sorted((name for name in _NAMES if name.isalpha() and len(name) > 1), key=len, reverse=True))

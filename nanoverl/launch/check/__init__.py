@@ -10,9 +10,10 @@ from nanoverl.errors import InputError
 from nanoverl.launch.check.data import check_data, check_prompts, load_data
 from nanoverl.launch.check.folder import check_disk, check_folder
 from nanoverl.launch.check.machine import check_machine
+from nanoverl.launch.check.options import check_options, check_ranges
 from nanoverl.launch.check.report import Report
 from nanoverl.launch.check.reward import check_reward
-from nanoverl.launch.check.settings import check_context, check_ranges, check_settings, check_steps
+from nanoverl.launch.check.sizes import check_context, check_sizes, check_steps
 from nanoverl.launch.console import output_to
 from nanoverl.launch.environment import prepare_process
 from nanoverl.launch.inputs import data_entries, is_remote, locate_data, locate_model
@@ -30,11 +31,6 @@ def check(composed: Composed, *, about_to_train: bool = False) -> Report:
     if about_to_train and report.errors:  # no downloads for a run that can't start here
         return report
     config.trainer.default_local_dir = str(Path(config.trainer.default_local_dir).expanduser().absolute())
-    entries = (
-        [str(config.data.train_files)]
-        if isinstance(config.data.train_files, str)
-        else list(config.data.train_files or ())
-    )
     located = [split for split in ("train", "val") if _locate_split(report, split)]
 
     with output_to(os.devnull):  # verl and its libraries talk a lot as they load
@@ -43,12 +39,13 @@ def check(composed: Composed, *, about_to_train: bool = False) -> Report:
 
         if model is None:
             config.critic.enable = False  # validating it would only fail on the model again
-        check_settings(report, uses_critic(config))
+        check_options(report)
+        check_sizes(report, uses_critic(config))
         report.errors += verl_objections(config)
         with report.collecting():
             check_folder(report, composed.config)
         data = {split: rows for split in located if (rows := load_data(report, split)) is not None}
-        check_data(report, data, entries)
+        check_data(report, data, data_entries(composed.config, "train") if "train" in data else [])
         render = None
         if model is not None:
             check_context(report, model.hf_config)

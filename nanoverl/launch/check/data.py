@@ -95,7 +95,7 @@ def _are_messages(value: Any) -> bool:
 
 def check_data(report: Report, data: dict[str, list[Row]], entries: Sequence[str]) -> None:
     config = report.config
-    if any(config.nanoverl.presets.values()) and not any(map(preset_name, entries)):
+    if entries and any(config.nanoverl.presets.values()) and not any(map(preset_name, entries)):
         report.notices.append("nanoverl.presets words only presets: your files' prompts stay as they were prepared")
     if len(data) < 2 or config.nanoverl.allow_overlap:
         return

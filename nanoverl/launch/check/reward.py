@@ -11,7 +11,7 @@ from nanoverl.grading.math import gold_problem
 from nanoverl.launch.check.data import Render, Row
 from nanoverl.launch.check.report import Report
 from nanoverl.launch.check.sandbox import check_sandbox
-from nanoverl.rewards import Rollout, Rubric, Score, tags
+from nanoverl.rewards import Rollout, Rubric, Score, tags, terms
 from nanoverl.rewards.rows import rollout_for_row
 from nanoverl.rewards.rubric import NO_TERM_APPLIES
 
@@ -28,12 +28,7 @@ def check_reward(report: Report, data: Mapping[str, list[Row]], tokenizer: Any, 
         return
     rubric = build_rubric(config)
     report.facts.append("Reward: " + " + ".join(f"{term.weight:g} x {term.name}" for term in rubric.terms))
-    if not config.trainer.use_v1:
-        report.errors += [
-            f"the term {term.name} compares a group, which needs trainer.use_v1=true"
-            for term in rubric.terms
-            if term.on_group
-        ]
+    _check_terms(report, rubric)
     kinds: dict[tuple, list[tuple[Row, Rollout]]] = {}
     for split, rows in data.items():
         for row, blank in _gradable(report, rubric, split, rows):
@@ -48,6 +43,25 @@ def check_reward(report: Report, data: Mapping[str, list[Row]], tokenizer: Any, 
             for row, blank in [each for some in spread for each in some][:MAX_TRIAL_ROWS]
         ]
         _try_responses(report, rubric, tokenizer, trials)
+
+
+def _check_terms(report: Report, rubric: Rubric) -> None:
+    config, filtering = report.config, report.config.algorithm.filter_groups
+    if not any(term.weight for term in rubric.terms):
+        report.errors.append("every reward term has weight 0, so nothing would be learned")
+    for term in rubric.terms:
+        if term.on_group and not config.trainer.use_v1:
+            report.errors.append(f"the term {term.name} compares a group, which needs trainer.use_v1=true")
+        if term.function is terms.soft_overlong_punishment:
+            at_limit = Rollout(response="", tokens=config.data.max_response_length)
+            if not terms.soft_overlong_punishment(at_limit, **term.options):
+                report.warnings.append(
+                    f"{term.name} starts beyond data.max_response_length: set its max_completion_len"
+                )
+    # Groups are filtered before the terms that compare them have run.
+    metrics = ["reward", *["acc"] * rubric.grades, *(term.name for term in rubric.terms if not term.on_group)]
+    if filtering.enable and filtering.metric not in metrics:
+        report.errors.append(f"algorithm.filter_groups.metric={filtering.metric} must be one of: {', '.join(metrics)}")
 
 
 def _gradable(report: Report, rubric: Rubric, split: str, rows: list[Row]) -> list[tuple[Row, Rollout]]:

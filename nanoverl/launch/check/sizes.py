@@ -1,4 +1,4 @@
-"""Checks on the config's own numbers."""
+"""Checks on how the sizes of batches, sequences, GPUs and the data fit together."""
 
 import math
 from typing import Any
@@ -9,63 +9,8 @@ from nanoverl.config.schedule import plan_schedule
 from nanoverl.config.tree import ACTOR, REF, ROLLOUT
 from nanoverl.launch.check.report import Report
 
-_COUNTS = (
-    *("data.train_batch_size", "data.max_prompt_length", "data.max_response_length", "reward.num_workers"),
-    *("trainer.nnodes", "trainer.n_gpus_per_node", f"{ACTOR}.ppo_mini_batch_size", f"{ACTOR}.ppo_epochs"),
-    *(f"{ROLLOUT}.{name}" for name in ("n", "val_kwargs.n", "tensor_model_parallel_size", "agent.num_workers")),
-    f"{ACTOR}.ppo_max_token_len_per_gpu",
-)
-_OPTIONAL_COUNTS = ("trainer.total_training_steps", f"{ACTOR}.ppo_micro_batch_size_per_gpu", f"{ROLLOUT}.max_model_len")
-_RANGES = {
-    "trainer.total_epochs": (lambda value: value > 0, "above 0"),
-    "trainer.save_freq": (lambda value: value < 1 or value == int(value), "a number of steps, or a fraction below 1"),
-    "trainer.test_freq": (lambda value: value < 1 or value == int(value), "a number of steps, or a fraction below 1"),
-    f"{ACTOR}.optim.lr": (lambda value: value >= 0, "at least 0"),
-    f"{ROLLOUT}.temperature": (lambda value: value > 0, "above 0, as training divides logits by it"),
-    f"{ROLLOUT}.top_p": (lambda value: 0 < value <= 1, "above 0 and at most 1"),
-    f"{ROLLOUT}.gpu_memory_utilization": (lambda value: 0 < value <= 1, "above 0 and at most 1"),
-    f"{ROLLOUT}.val_kwargs.temperature": (lambda value: value >= 0, "at least 0"),
-    f"{ROLLOUT}.val_kwargs.top_p": (lambda value: 0 < value <= 1, "above 0 and at most 1"),
-    "nanoverl.max_failed_share": (lambda value: 0 <= value <= 1, "from 0 to 1"),
-    "nanoverl.saved_rollout_characters": (lambda value: value >= 0, "at least 0"),
-}
-_NEED_GROUPS = ("grpo", "rloo", "opo", "gpg", "gdpo", "reinforce_plus_plus_baseline")
 
-
-def check_ranges(report: Report) -> None:
-    for key in (*_COUNTS, *_OPTIONAL_COUNTS):
-        value = OmegaConf.select(report.config, key)
-        if not (type(value) is int and value >= 1) and not (value is None and key in _OPTIONAL_COUNTS):
-            report.errors.append(f"{key} must be a whole number of at least 1, not {value}")
-    for key, (holds, wording) in _RANGES.items():
-        value = OmegaConf.select(report.config, key)
-        if not (isinstance(value, int | float) and math.isfinite(value) and holds(value)):
-            report.errors.append(f"{key} must be {wording}, not {value}")
-
-
-def check_settings(report: Report, with_critic: bool) -> None:
-    config = report.config
-    rollout, estimator = config.actor_rollout_ref.rollout, str(config.algorithm.adv_estimator)
-    if rollout.n == 1 and estimator.startswith(_NEED_GROUPS):
-        report.errors.append(
-            f"algorithm.adv_estimator={estimator} compares the samples of a prompt, and {ROLLOUT}.n is 1: "
-            "nothing would be learned. Use 8 or 16"
-        )
-    if rollout.val_kwargs.n > 1 and rollout.val_kwargs.temperature == 0:
-        report.warnings.append(
-            f"{ROLLOUT}.val_kwargs.temperature is 0, so its {rollout.val_kwargs.n} samples are equal"
-        )
-    if config.trainer.val_only and not config.trainer.val_before_train:
-        report.errors.append("trainer.val_only=true would train, unless trainer.val_before_train=true too")
-    if not {"model", "hf_model"} & set(config.actor_rollout_ref.actor.checkpoint.save_contents):
-        report.errors.append(f"{ACTOR}.checkpoint.save_contents has no model, so the run would keep nothing")
-    if not config.trainer.use_v1:
-        asked = {
-            "nanoverl.mask_truncated": config.nanoverl.mask_truncated,
-            "algorithm.filter_groups.enable": config.algorithm.filter_groups.enable,
-            "trainer.checkpoint_callback_class": config.trainer.checkpoint_callback_class,
-        }
-        report.errors += [f"{key} needs trainer.use_v1=true" for key, on in asked.items() if on]
+def check_sizes(report: Report, with_critic: bool) -> None:
     for role in (ACTOR, "critic") if with_critic else (ACTOR,):
         _check_batches(report, role)
     _check_gpu_shares(report)
@@ -143,6 +88,9 @@ def check_context(report: Report, hf_config: Any) -> None:
             report.errors.append(
                 f"{name} is {window} tokens, below data.max_prompt_length + data.max_response_length = {length}"
             )
+    own_window = next(iter(windows.values()))
+    if own_window and (rollout.max_model_len or 0) > own_window:
+        report.errors.append(f"{ROLLOUT}.max_model_len={rollout.max_model_len} is above the model's own {own_window}")
     heads = getattr(text_config, "num_attention_heads", None)
     if heads and heads % rollout.tensor_model_parallel_size:
         report.errors.append(

@@ -1,0 +1,107 @@
+"""Checks on single values, and on options that can't go together."""
+
+import math
+
+from omegaconf import OmegaConf
+
+from nanoverl.config.tree import ACTOR, MODEL, ROLLOUT
+from nanoverl.launch.check.report import Report
+
+_COUNTS = (
+    *("data.train_batch_size", "data.max_prompt_length", "data.max_response_length", "reward.num_workers"),
+    *("trainer.nnodes", "trainer.n_gpus_per_node", "critic.ppo_mini_batch_size"),
+    *(f"{ACTOR}.{name}" for name in ("ppo_mini_batch_size", "ppo_epochs", "ppo_max_token_len_per_gpu")),
+    *(f"{ROLLOUT}.{name}" for name in ("n", "val_kwargs.n", "agent.num_workers")),
+    *(f"{ROLLOUT}.{name}" for name in ("tensor_model_parallel_size", "data_parallel_size")),
+)
+_OPTIONAL_COUNTS = (
+    *(f"trainer.{name}" for name in ("total_training_steps", "max_actor_ckpt_to_keep", "max_critic_ckpt_to_keep")),
+    *(f"{ACTOR}.ppo_micro_batch_size_per_gpu", f"{ROLLOUT}.max_model_len", "data.val_batch_size"),
+)
+_INTERVAL = (lambda value: value < 1 or value == int(value), "a number of steps, or a fraction below 1")
+_SHARE = (lambda value: 0 < value <= 1, "above 0 and at most 1")
+_NOT_NEGATIVE = (lambda value: value >= 0, "at least 0")
+_ROWS = (lambda value: type(value) is int, "a number of rows, or -1 for all")
+_RANGES = {
+    "data.train_max_samples": _ROWS,
+    "data.val_max_samples": _ROWS,
+    "trainer.total_epochs": (lambda value: value > 0, "above 0"),
+    "trainer.save_freq": _INTERVAL,
+    "trainer.test_freq": _INTERVAL,
+    f"{ACTOR}.optim.lr": _NOT_NEGATIVE,
+    f"{ROLLOUT}.temperature": (lambda value: value > 0, "above 0, as training divides logits by it"),
+    f"{ROLLOUT}.top_p": _SHARE,
+    f"{ROLLOUT}.gpu_memory_utilization": _SHARE,
+    f"{ROLLOUT}.val_kwargs.temperature": _NOT_NEGATIVE,
+    f"{ROLLOUT}.val_kwargs.top_p": _SHARE,
+    "nanoverl.max_failed_share": (lambda value: 0 <= value <= 1, "from 0 to 1"),
+    "nanoverl.saved_rollout_characters": _NOT_NEGATIVE,
+}
+_MODES = ("sync", "colocate_async", "separate_async")
+_NEED_GROUPS = ("grpo", "rloo", "opo", "gpg", "gdpo", "reinforce_plus_plus_baseline")
+
+
+def check_ranges(report: Report) -> None:
+    config = report.config
+    for key in (*_COUNTS, *_OPTIONAL_COUNTS):
+        value = OmegaConf.select(config, key)
+        if not (type(value) is int and value >= 1) and not (value is None and key in _OPTIONAL_COUNTS):
+            report.errors.append(f"{key} must be a whole number of at least 1, not {value}")
+    optional = {} if config.nanoverl.max_sampler_kl is None else {"nanoverl.max_sampler_kl": _NOT_NEGATIVE}
+    for key, (holds, wording) in (_RANGES | optional).items():
+        value = OmegaConf.select(config, key)
+        if not (isinstance(value, int | float) and math.isfinite(value) and holds(value)):
+            report.errors.append(f"{key} must be {wording}, not {value}")
+    for key in ("trainer.default_local_dir", f"{MODEL}.path"):
+        if not (isinstance(value := OmegaConf.select(config, key), str) and value):
+            report.errors.append(f"{key} must be a path, not {value!r}")
+
+
+def check_options(report: Report) -> None:
+    config, trainer = report.config, report.config.trainer
+    actor, model, rollout = (OmegaConf.select(config, key) for key in (ACTOR, MODEL, ROLLOUT))
+    estimator, reward_model = str(config.algorithm.adv_estimator), config.reward.reward_model
+    needs_v1 = {
+        "nanoverl.mask_truncated": config.nanoverl.mask_truncated,
+        "algorithm.filter_groups.enable": config.algorithm.filter_groups.enable,
+        "trainer.checkpoint_callback_class": trainer.checkpoint_callback_class,
+    }
+    errors = {f"{key} needs trainer.use_v1=true": on and not trainer.use_v1 for key, on in needs_v1.items()}
+    errors |= {
+        f"algorithm.adv_estimator={estimator} compares the samples of a prompt, and {ROLLOUT}.n is 1: nothing would "
+        "be learned. Use 8 or 16": rollout.n == 1 and estimator.startswith(_NEED_GROUPS),
+        f"algorithm.adv_estimator={estimator} needs trainer.use_v1=false": (
+            trainer.use_v1 and estimator in ("remax", "gdpo")
+        ),
+        f"trainer.v1.trainer_mode={trainer.v1.trainer_mode} is not one of: {', '.join(_MODES)}": (
+            trainer.v1.trainer_mode not in _MODES
+        ),
+        "trainer.val_only=true would train, unless trainer.val_before_train=true too": (
+            trainer.val_only and not trainer.val_before_train
+        ),
+        f"{ACTOR}.checkpoint.save_contents has no model, so the run would keep nothing": (
+            {"model", "hf_model"}.isdisjoint(actor.checkpoint.save_contents)
+        ),
+        f"{ACTOR}.strategy={actor.strategy} needs that engine's keys: use model_engine={actor.strategy} instead": (
+            "fsdp_config" in actor and not str(actor.strategy).startswith("fsdp")
+        ),
+        f"set data.max_prompt_length and data.max_response_length: {ROLLOUT}'s own lengths must follow them": (
+            (rollout.prompt_length, rollout.response_length)
+            != (config.data.max_prompt_length, config.data.max_response_length)
+        ),
+        "reward.reward_model.enable=true needs its model_path and its rollout.name": reward_model.enable
+        and (not reward_model.model_path or OmegaConf.is_missing(reward_model.rollout, "name")),
+    }
+    warnings = {
+        f"{ROLLOUT}.val_kwargs.temperature is 0, so its {rollout.val_kwargs.n} samples are equal": (
+            rollout.val_kwargs.n > 1 and rollout.val_kwargs.temperature == 0
+        ),
+        f"without {ROLLOUT}.calculate_log_probs, or with top_k, a failed weight sync would go unnoticed": (
+            config.nanoverl.max_sampler_kl is not None and (rollout.top_k > 0 or not rollout.calculate_log_probs)
+        ),
+        "model/ can't be made from Megatron's LoRA checkpoints: the run will end with an error, and keep its adapter": (
+            actor.strategy == "megatron" and model.lora.rank > 0
+        ),
+    }
+    report.errors += [message for message, applies in errors.items() if applies]
+    report.warnings += [message for message, applies in warnings.items() if applies]
