@@ -33,5 +33,5 @@ actor_rollout_ref:
 trainer:
   device: auto
   n_gpus_per_node: 1
-  total_training_steps: 8
+  total_training_steps: 6
   test_freq: 0.5
