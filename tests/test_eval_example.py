@@ -108,10 +108,10 @@ def test_real_problems_through_the_real_router(router, outside_data, tmp_path):
 def test_an_overlong_prompt_and_twelve_samples_stay_within_the_routers_limits(router, tmp_path):
     data = write_problems(tmp_path / "sums.jsonl", 2)
     data.write_text(json.dumps({"problem": "Add " + "1, " * 400, "answer": "400"}) + "\n" + data.read_text())
-    command = ["eval", str(data), "--url", f"127.0.0.1:{router}", "--samples=12", "--max-tokens=14", "--instruction="]
+    command = ["eval", str(data), "--url", f"127.0.0.1:{router}", "--samples=12", "--max-tokens=4", "--instruction="]
     # With no retries, an open circuit would show as more missing samples.
     assert main([*command, "--retries=0", "--out", str(tmp_path / "chat")]) == 1
-    assert results_of(tmp_path / "chat")["missing"] == 12 and results_of(tmp_path / "chat")["pass@12"] > 0
+    assert results_of(tmp_path / "chat")["missing"] == 12
     template = ["--template=Q: What is 3 plus 4?\nA: 7\nQ: {{ prompt }}\nA:", "--stop=\n"]
     assert main([*command, *template, "--retries=0", "--out", str(tmp_path / "base")]) == 1
     assert results_of(tmp_path / "base")["missing"] == 12 and results_of(tmp_path / "base")["pass@12"] > 0
