@@ -4,8 +4,6 @@ import argparse
 import json
 import logging
 
-from nanoverl.errors import InputError
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help="presets, hub ids or files, of math or code")
@@ -56,10 +54,8 @@ def run(args: argparse.Namespace) -> None:
     if settings.model:
         from nanoverl.launch.inputs import locate_model
 
-        try:
-            settings = settings.model_copy(update={"model": locate_model(settings.model, None, weights=True)})
-        except InputError as error:
-            raise InputError(str(error).replace("actor_rollout_ref.model.path", "--model")) from None
+        folder = locate_model(settings.model, None, weights=True, option="--model")
+        settings = settings.model_copy(update={"model": folder})
     outcome = evaluate(settings)
     print(f"{summary_table(outcome.summary)}\n\nSamples and summary.json are in {settings.out}", flush=True)
     outcome.raise_if_incomplete()

@@ -109,10 +109,7 @@ def _key(record: Record) -> tuple[str, str, int]:
 @contextlib.contextmanager
 def open_store(folder: Path, protocol: Record) -> Iterator[Store]:
     with contextlib.ExitStack() as stack:
-        try:
-            stack.enter_context(locked(folder))
-        except InputError as error:
-            raise InputError(str(error).replace("trainer.default_local_dir", "--out")) from None
+        stack.enter_context(locked(folder, option="--out"))
         if any((folder / name).is_file() and (folder / name).stat().st_size for name in (SAMPLES, UNGRADED)):
             earlier = read_document(folder / PROTOCOL)["protocol"]
             if changes := [text for key, text in differences(earlier, protocol).items() if key not in _MAY_CHANGE]:

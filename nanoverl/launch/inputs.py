@@ -46,7 +46,9 @@ def locate_data(config: DictConfig, entry: str, split: str) -> str:
     )
 
 
-def locate_model(name: str, revision: str | None, *, weights: bool) -> str:
+def locate_model(
+    name: str, revision: str | None, *, weights: bool, option: str = "actor_rollout_ref.model.path"
+) -> str:
     """A hub model is downloaded once, here. Without `weights`, only its config and tokenizer are."""
     path = Path(name).expanduser()
     if is_remote(name):
@@ -64,7 +66,7 @@ def locate_model(name: str, revision: str | None, *, weights: bool) -> str:
         return _download(name, revision and str(revision), weights)
     earlier_stage = path.name == "model" and path.parent.name in shipped_recipes()
     remedy = f"It is written when `nanoverl train {path.parent.name}` finishes. Or set" if earlier_stage else "Set"
-    raise InputError(f"the model {name} does not exist. {remedy} actor_rollout_ref.model.path to a folder or a hub id")
+    raise InputError(f"the model {name} does not exist. {remedy} {option} to a folder or a hub id")
 
 
 def _download(repository: str, revision: str | None, weights: bool) -> str:

@@ -41,7 +41,7 @@ def write_run(run: Path, status: str, **fields: Any) -> None:
 
 
 @contextlib.contextmanager
-def locked(run: Path) -> Iterator[None]:
+def locked(run: Path, option: str = "trainer.default_local_dir") -> Iterator[None]:
     """Keep a second run out of the folder. The kernel frees the lock however this process ends."""
     try:
         run.mkdir(parents=True, exist_ok=True)
@@ -52,7 +52,7 @@ def locked(run: Path) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InputError(f"another run is using {run}. Choose another trainer.default_local_dir") from None
+            raise InputError(f"another run is using {run}. Choose another {option}") from None
         except OSError:
             pass  # some cluster file systems have no locks
         yield
