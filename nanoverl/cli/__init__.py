@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from nanoverl.errors import InputError, RunError
 
-COMMANDS = ("prepare", "check", "train", "score", "eval", "compare")
+COMMANDS = ("prepare", "check", "train", "score", "eval", "compare", "report")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -3,12 +3,20 @@
 import gzip
 import json
 import random
+import re
+import sys
+import zlib
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from nanoverl.errors import InputError
 from nanoverl.formats import atomic_path, json_line
 from nanoverl.rewards.summary import Scored, positions_by_group
+
+ALL_STEPS = range(sys.maxsize)
+_FILE_NAME = re.compile(r"\w+-[0-9]+\.jsonl\.gz")
 
 
 def save_rollouts(
@@ -33,17 +41,43 @@ def save_rollouts(
             scratch.write_bytes(gzip.compress("".join(lines).encode(), compresslevel=6, mtime=0))
 
 
+def rollout_files(run: Path, split: str = "train", steps: range = ALL_STEPS) -> list[Path]:
+    """In the order of their steps."""
+    paths = [path for path in (run / "rollouts").glob(f"{split}-*.jsonl.gz") if _FILE_NAME.fullmatch(path.name)]
+    return sorted((path for path in paths if _step_of(path) in steps), key=_step_of)
+
+
+def read_groups(path: Path) -> list[list[dict[str, Any]]]:
+    """The rollouts of one file, by prompt. A file that has gone, as when a run resumes, has none."""
+    try:
+        rows = map(json.loads, gzip.decompress(path.read_bytes()).splitlines())
+        groups = [list(group) for _, group in groupby(rows, key=lambda row: row["group"])]
+    except FileNotFoundError:
+        return []
+    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, LookupError, TypeError):
+        raise InputError(f"{path} is damaged. Delete it to go on without its rollouts") from None
+    return [[group[0] | row for row in group] for group in groups]  # what a group shares is on its first line alone
+
+
 def read_rollouts(run: Path, split: str = "train") -> Iterator[dict[str, Any]]:
-    for path in sorted((run / "rollouts").glob(f"{split}-*.jsonl.gz")):
-        row: dict[str, Any] = {}
-        with gzip.open(path, "rt") as file:
-            for line in file:
-                row = row | json.loads(line)  # what a group shares is on its first line alone
-                yield row
+    return (row for path in rollout_files(run, split) for group in read_groups(path) for row in group)
 
 
 def drop_rollouts_after(run: Path, step: int) -> None:
     """Those of steps that a resumed run will take again."""
-    for path in (run / "rollouts").glob("*-[0-9]*.jsonl.gz"):
-        if int(path.name.split(".")[0].rpartition("-")[2]) > step:
-            path.unlink()
+    for path in rollout_files(run, "*", ALL_STEPS[step + 1 :]):
+        path.unlink()
+
+
+def step_range(text: str | None) -> range:
+    """The steps that `--steps` names: one, or a first and a last."""
+    if text is None:
+        return ALL_STEPS
+    match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", text.strip())
+    if not match or not (steps := range(int(match[1]), int(match[2] or match[1]) + 1)):
+        raise InputError(f"--steps must be a step or a rising range, such as 120 or 100-120, not {text!r}")
+    return steps
+
+
+def _step_of(path: Path) -> int:
+    return int(path.name.split(".")[0].rpartition("-")[2])

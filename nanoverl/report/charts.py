@@ -1,0 +1,67 @@
+"""Which metrics are drawn together. The page's script does the drawing."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from nanoverl.report.series import matching, points
+from nanoverl.report.sources import Source
+from nanoverl.report.trends import VALIDATION_ACCURACY
+
+# A title, the unit, and the metrics. The pattern's group names each line.
+_BEFORE_TERMS = (
+    ("Total reward", "", r"reward/(total)"),
+    ("Validation accuracy", "share", VALIDATION_ACCURACY),
+    ("Validation reward", "", r"val-core/(.+)/reward/mean@\d+"),
+    ("Groups", "share", r"groups/(.+)"),
+)
+_AFTER_TERMS = (
+    ("Rollouts", "share", r"rollouts/(correct|no_answer|timeout|failed)"),
+    ("Response length", "tokens", r"response_length/(mean|max)"),
+    ("Truncated", "share", r"(rollouts|val-aux/.+)/truncated"),
+    ("Entropy", "nats a token", r"actor/(entropy)"),
+    ("KL", "nats a token", r"(?:actor|training)/(kl_loss|reward_kl_penalty|ppo_kl|sampler_kl)"),
+    ("Gradient norm", "", r"(actor|critic)/grad_norm"),
+    ("Time by phase", "seconds", r"timing_s/(?!st\w+_profile)([^/]+)"),
+)
+_LABELS = {"rollouts": "training", "testing": "validation", "gen": "generation"}
+
+
+def charts(sources: Sequence[Source]) -> list[dict[str, Any]]:
+    """Charts with no line are left out."""
+    names = [dict.fromkeys(key for row in source.metrics for key in row) for source in sources]
+    keys = [{key: None for each in names for key in each}]
+    terms = matching(keys, r"reward/(?!total$)([^/]+)").values()
+    term_charts = [(f"Term: {term}", "unweighted", f"reward/({re.escape(term)})") for term in terms]
+    # With one of verl's own reward managers there is no rubric, and verl's score is the only one.
+    own_score = [] if "reward/total" in keys[0] else [("Total reward", "", r"critic/(score)/mean")]
+    every = [
+        {"title": title, "unit": unit, "axis": "step", "lines": list(_lines(sources, matching(keys, pattern)))}
+        for title, unit, pattern in (*own_score, *_BEFORE_TERMS, *term_charts, *_AFTER_TERMS)
+    ]
+    every.insert(0, {"title": "pass@k", "unit": "share", "axis": "k", "lines": list(_pass_at_k(sources))})
+    every.insert(0, {"title": "pass@1 and its 95% interval", "unit": "share", "lines": list(_intervals(sources))})
+    return [chart for chart in every if chart["lines"]]
+
+
+def _lines(sources: Sequence[Source], labels: dict[str, str]) -> Iterator[dict[str, Any]]:
+    for number, source in enumerate(sources):
+        for key, label in labels.items():
+            if some := points(source.metrics, key):
+                steps, values = [step for step, _ in some], [float(f"{value:.4g}") for _, value in some]
+                name = _LABELS.get(label, label).replace("val-aux/", "validation on ")
+                yield {"source": number, "label": name, "x": steps, "y": values}
+
+
+def _pass_at_k(sources: Sequence[Source]) -> Iterator[dict[str, Any]]:
+    for number, source in enumerate(sources):
+        for name, result in source.results.items():
+            if scores := {int(k): result[key] for key, k in matching([result], r"pass@(\d+)").items()}:
+                yield {"source": number, "label": name, "x": list(scores), "y": list(scores.values())}
+
+
+def _intervals(sources: Sequence[Source]) -> Iterator[dict[str, Any]]:
+    for number, source in enumerate(sources):
+        if scored := {name: result for name, result in source.results.items() if result.get("pass@1_ci95")}:
+            scores, ends = ([result[key] for result in scored.values()] for key in ("pass@1", "pass@1_ci95"))
+            yield {"source": number, "label": "pass@1", "x": list(scored), "y": scores, "intervals": ends}

@@ -1,0 +1,143 @@
+"""Why a run is not learning: each fault with its evidence and the setting to change. Causes come before symptoms."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from nanoverl.config.tree import ROLLOUT, Tree, get
+from nanoverl.report.finding import Finding
+from nanoverl.report.labels import wrong_labels
+from nanoverl.report.sample import Group
+from nanoverl.report.series import WINDOW, Rows, points, recent
+from nanoverl.report.sources import Source
+from nanoverl.report.trends import setting, trend_findings, weights
+
+CUT_OFF, UNANSWERED, FLAT_GROUPS, FAILED, GRAVELY_FAILED = 0.5, 0.3, 0.8, 0.01, 0.1
+# A small batch is all wrong or all cut off by chance, so a run that is still going gets this much time first.
+PATIENCE_STEPS, PATIENCE_PROMPTS = 5, 64
+
+
+def diagnose(source: Source) -> list[Finding]:
+    if source.is_run:
+        found = _run_findings(source.metrics, source.config, source.groups, live=source.status == "running")
+    else:
+        found = _evaluation_findings(source)
+    return [replace(finding, source=source.name) for finding in (*found, *wrong_labels(source.groups))]
+
+
+def grave_findings(metrics_rows: Rows, config: Tree) -> list[Finding]:
+    """The faults worth interrupting a user for, from the metrics so far. It reads no file."""
+    return [finding for finding in _run_findings(metrics_rows, config, [], live=True) if finding.grave]
+
+
+def _run_findings(rows: Rows, config: Tree, groups: Sequence[Group], *, live: bool) -> Iterator[Finding]:
+    yield from _failures(rows, groups)
+    steps, batch = len(points(rows, "rollouts/truncated")), get(config, "data.train_batch_size")
+    if not live or steps >= PATIENCE_STEPS or (isinstance(batch, int) and steps * batch >= PATIENCE_PROMPTS):
+        causes = []
+        if (cut := recent(rows, "rollouts/truncated")) and cut.value > CUT_OFF:
+            remedy = f"Raise {setting(config, 'data.max_response_length')}, or set `nanoverl.stop` if they run on."
+            causes.append(_cut_off(cut.value, cut.when, remedy))
+        if cut and (unanswered := recent(rows, "rollouts/no_answer")):
+            options = "`nanoverl.rewards.accuracy.require_box` and `nanoverl.stop`"
+            causes += _answers_not_found(unanswered.value, cut.value, unanswered.when, options)
+        yield from causes
+        yield from _flat_groups(rows, config, explained=bool(causes))
+        yield from _constant_terms(rows, config, groups)
+        yield from trend_findings(rows, config)
+
+
+def _evaluation_findings(source: Source) -> Iterator[Finding]:
+    for name, result in source.results.items():
+        cut, where = result.get("truncated") or 0, f"on {name}"
+        if result.get("missing") or result.get("bad_gold"):
+            evidence = f"On {name}, {result['missing']} sample(s) are missing and {result['bad_gold']} gold(s) are bad."
+            remedy = "Run the same command again for the first, and correct the rows with the status `bad_gold`."
+            yield Finding("grader_failures", "Some samples have no verdict", evidence, remedy)
+        if cut > CUT_OFF:
+            yield _cut_off(cut, where, f"Raise `--max-tokens` (now {source.config.get('max_tokens')}).")
+        yield from _answers_not_found(result.get("no_answer") or 0, cut, where, "`--require-box` and `--in-reasoning`")
+
+
+def _failures(rows: Rows, groups: Sequence[Group]) -> Iterator[Finding]:
+    """The rollouts also tell of validation, and of the step that stopped a run, which has no metrics."""
+    shares = [value for _, value in points(rows, "rollouts/failed")] or [0.0]
+    latest, saved = shares[-WINDOW:], [row for group in groups for row in group.rows]
+    failed = [row for row in saved if row.get("failures")]
+    share, among = max(
+        (fmean(latest), f"the rollouts of the last {len(latest)} step(s)"),
+        (fmean(shares), "all training rollouts"),
+        (len(failed) / max(len(saved), 1), f"{len(saved):,} saved rollouts"),
+        key=lambda each: each[0],
+    )
+    if share >= FAILED:
+        causes = Counter(f"{term}: {cause}"[:160] for row in failed for term, cause in row["failures"].items())
+        terms = Counter(key.removeprefix("failures/") for row in rows for key in row if key.startswith("failures/"))
+        commonest = "".join(f" The commonest cause is {cause!r}." for cause, _ in (causes or terms).most_common(1))
+        yield Finding(
+            "grader_failures",
+            "The reward is failing",
+            f"{share:.1%} of {among} got no reward, and so teach nothing.{commonest}",
+            "`train.log` has the causes. Repair that term in `nanoverl.rewards` or raise its `deadline`, "
+            "and correct any golds that `nanoverl check` lists.",
+            grave=share >= GRAVELY_FAILED,
+        )
+
+
+def _cut_off(share: float, where: str, remedy: str) -> Finding:
+    evidence = f"{share:.0%} of the responses {where} reached the length limit."
+    return Finding("cut_off", "Most responses are cut off", evidence, remedy, grave=True)
+
+
+def _answers_not_found(unanswered: float, cut: float, where: str, options: str) -> Iterator[Finding]:
+    """A response that was cut off has an excuse, so only the surplus counts, as a share of those that ended."""
+    if cut <= 0.9 and (share := (unanswered - cut) / (1 - cut)) >= UNANSWERED:
+        yield Finding(
+            "answers_not_found",
+            "Answers are not found",
+            f"At least {share:.0%} of the responses that ended {where} have no answer that the grader can find.",
+            f"Read those with the status `no_answer`. Have the prompt ask for `\\boxed{{}}`, and check {options}.",
+            grave=share > 0.5,
+        )
+
+
+def _flat_groups(rows: Rows, config: Tree, *, explained: bool) -> Iterator[Finding]:
+    # A lone sample is always all right or all wrong, so there the shares are merely the accuracy.
+    least = 0.95 if get(config, f"{ROLLOUT}.n") == 1 else FLAT_GROUPS
+    keep = "the problems with mixed results (`nanoverl eval`, then `nanoverl prepare --evaluation`)"
+    if (wrong := recent(rows, "groups/all_wrong")) and wrong.value >= least:
+        first = "Mend the above first, since a response with no answer is wrong. Then put" if explained else "Put"
+        yield Finding(
+            "too_hard",
+            "The problems are too hard",
+            f"On {wrong.value:.0%} of the prompts {wrong.when}, every sample is wrong, so none can be preferred.",
+            f"{first} easier problems in `data.train_files`, keep {keep}, or raise {setting(config, f'{ROLLOUT}.n')}.",
+            grave=wrong.value >= 0.95,
+        )
+    if (right := recent(rows, "groups/all_right")) and right.value >= least:
+        yield Finding(
+            "too_easy",
+            "The problems are too easy",
+            f"On {right.value:.0%} of the prompts {right.when}, every sample is right, so little is left to learn.",
+            f"Put harder problems in `data.train_files`, or keep {keep}.",
+        )
+
+
+def _constant_terms(rows: Rows, config: Tree, groups: Sequence[Group]) -> Iterator[Finding]:
+    """The means show a rare value that the saved rollouts miss, and the rollouts show values that cancel in a mean."""
+    saved = [row.get("terms") or {} for group in groups if group.split == "train" for row in group.rows]
+    if len(saved) < 16 and len(points(rows, "reward/total")) < PATIENCE_STEPS:
+        return
+    constant = {}
+    for name in (name for name, weight in weights(config).items() if weight):
+        values = [value for _, value in points(rows, f"reward/{name}")] + [terms.get(name) for terms in saved]
+        if len(distinct := {round(value, 9) for value in values if value is not None}) == 1:
+            constant[name] = f"`{name}` is {distinct.pop():g} for every rollout"
+        elif not distinct and points(rows, "reward/total"):
+            constant[name] = f"`{name}` applies to no rollout"
+    if constant:
+        keys = ", ".join(f"`nanoverl.rewards.{name}`" for name in constant)
+        evidence = f"{', and '.join(constant.values())}. A term teaches only where it differs within a group."
+        remedy = f"Check that the prompt asks for what is paid and that the model can earn it, or remove {keys}."
+        yield Finding("constant_term", "A reward term is constant", evidence, remedy)

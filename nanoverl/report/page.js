@@ -1,0 +1,167 @@
+// Draws the charts and browses the rollouts. Data reaches the page only as text nodes, never as markup.
+"use strict";
+const data = JSON.parse(document.getElementById("data").textContent);
+const $ = (id) => document.getElementById(id);
+const COLORS = ["#2563c9", "#e07b1a", "#1a9a5b", "#c0392f", "#8a55c9", "#149bb0", "#8c6d46", "#d0569d", "#6b7480"];
+const MEANINGS = { all_right: COLORS[2], all_wrong: COLORS[3], mixed: COLORS[0] };
+const DASHES = ["solid", "dot", "dash", "dashdot", "longdash", "longdashdot"];
+const GROUPS_AT_ONCE = 20, FOLD_OVER = 900, FOLD_KEEPS = 300;
+const cycle = (list, index) => list[index % list.length];
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  node.className = className;
+  node.append(...children.filter((child) => child || child === 0));
+  return node;
+}
+
+// Curves
+
+const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;"); // Plotly reads tags in its labels
+
+function smoothed(values, weight) {
+  let sum = 0, mass = 0;
+  return values.map((value) => (sum = sum * weight + value) / (mass = mass * weight + 1));
+}
+
+function traces(chart) {
+  const labels = [...new Set(chart.lines.map((line) => line.label))];
+  const overlay = data.names.length > 1, weight = Number($("smoothing").value);
+  return chart.lines.flatMap((line) => {
+    // One run has a colour for each metric. Several have a colour each, and a dash for each metric.
+    const index = labels.indexOf(line.label), sparse = line.x.length <= 30;
+    const color = overlay ? cycle(COLORS, line.source) : (chart.title === "Groups" && MEANINGS[line.label]) || cycle(COLORS, index);
+    const trace = {
+      x: line.x, y: line.y, name: plain(line.label), legendgroup: String(index), mode: sparse ? "lines+markers" : "lines",
+      showlegend: line === chart.lines.find((other) => other.label === line.label),
+      line: { color, width: 1.7, dash: overlay ? cycle(DASHES, index) : "solid" }, marker: { size: 5, color },
+      hovertemplate: `%{y:${chart.unit === "share" ? ".1%" : ".4~g"}}`,
+    };
+    if (line.intervals) {
+      const [below, above] = [0, 1].map((end) => line.intervals.map((ends, at) => Math.abs(ends[end] - line.y[at])));
+      const error_y = { array: above, arrayminus: below, color, thickness: 1.5 };
+      return [{ ...trace, x: line.x.map(plain), mode: "markers", marker: { size: 9, color }, error_y }];
+    }
+    if (sparse || !weight) return [trace];
+    return [{ ...trace, opacity: 0.15, showlegend: false, hoverinfo: "skip", hovertemplate: null }, { ...trace, y: smoothed(line.y, weight) }];
+  });
+}
+
+function draw(chart) {
+  const steps = [...new Set(chart.lines.flatMap((line) => line.x))];
+  const axis = { gridcolor: "#edf0f4", zeroline: false, automargin: true };
+  const xaxis = !chart.axis ? { type: "category" }
+    : { type: chart.axis === "k" ? "log" : "linear", tickvals: steps.length <= 9 ? steps : undefined, title: { text: chart.axis, standoff: 2 } };
+  const named = chart.lines.some((line) => !chart.title.toLowerCase().includes(line.label.toLowerCase()));
+  Plotly.react(chart.node, traces(chart), {
+    margin: { l: 40, r: 6, t: 26, b: 34 }, font: { family: "system-ui, sans-serif", size: 11, color: "#5d6877" },
+    xaxis: { ...axis, ...xaxis }, yaxis: { ...axis, rangemode: "tozero", tickformat: chart.unit === "share" ? ".3~p" : ".3~r" },
+    showlegend: named, legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", tracegroupgap: 0, itemwidth: 30, font: { size: 10 } },
+    hovermode: "x unified", scattermode: chart.axis ? "overlay" : "group", scattergap: 0.6, uirevision: "kept",
+  }, { displayModeBar: false, responsive: true });
+}
+
+function showCharts() {
+  document.querySelectorAll(".swatch").forEach((node, index) => (node.style.background = cycle(COLORS, index)));
+  const longest = Math.max(0, ...data.charts.flatMap((chart) => chart.lines.map((line) => line.x.length)));
+  $("smoother").hidden = longest <= 30;
+  $("smoothing").value = longest > 200 ? 0.9 : 0;
+  $("smoothing").onchange = () => data.charts.forEach(draw);
+  for (const chart of data.charts) {
+    const unit = chart.unit && chart.unit !== "share" && element("span", "", ` · ${chart.unit}`);
+    chart.node = element("div", "plot");
+    $("charts").append(element("figure", "", element("figcaption", "", chart.title, unit), chart.node));
+  }
+  if (!data.charts.length) $("charts").append(element("p", "quiet", "There is nothing to draw yet."));
+  data.charts.forEach(draw); // once the grid has its final widths
+}
+
+// Rollouts
+
+let found = [], pattern = null;
+const number = (value) => (typeof value === "number" ? String(Number(value.toPrecision(4))) : null);
+const tag = (name, text = name) => element("span", `tag ${name}`, text);
+const fact = (name, value) => value !== null && element("span", "", `${name} `, element("b", "", String(value)));
+const has = (text) => String(text ?? "").search(pattern) >= 0;
+
+function marked(text) {
+  const node = element("pre", "");
+  (pattern ? text.split(pattern) : [text]).forEach((part, at) => node.append(at % 2 ? element("mark", "", part) : part));
+  return node;
+}
+
+// The reasoning folds, and the answer after it stays. Without a </think>, the middle folds.
+function folded(text) {
+  if (text.length <= FOLD_OVER) return element("div", "text", marked(text));
+  const close = text.lastIndexOf("</think>"), brief = close >= FOLD_KEEPS * 2 && text.length - close <= FOLD_OVER * 2;
+  const end = brief ? close : text.length - FOLD_KEEPS, middle = text.slice(FOLD_KEEPS, end);
+  const label = `${middle.length.toLocaleString("en")} more characters${brief ? " of reasoning" : ""}`;
+  const fold = element("details", "fold", element("summary", "", label), marked(middle));
+  fold.open = Boolean(pattern) && has(middle);
+  return element("div", "text", marked(text.slice(0, FOLD_KEEPS)), fold, marked(text.slice(end)));
+}
+
+function response(row, gold) {
+  const terms = Object.entries(row.terms ?? {}).map(([name, value]) => fact(name, number(value)));
+  const failures = Object.entries(row.failures ?? {}).map(([name, cause]) => fact(`${name} failed:`, cause));
+  return element("article", `response ${row.status}`,
+    element("div", "facts", tag(row.status), row.truncated && tag("truncated"), fact("answer", row.answer), fact("gold", gold)),
+    element("div", "facts", fact("reward", number(row.total)), ...terms, fact("advantage", number(row.advantage)), fact("tokens", row.tokens), ...failures),
+    folded(row.response));
+}
+
+// The user's last turn, without the chat template's special tokens and roles.
+function question(prompt) {
+  const turn = prompt.split(/<\|im_start\|>user|<｜User｜>|user<\|end_header_id\|>|^User:/m).at(-1);
+  return turn.replace(/<[|｜][^<>]*[|｜]>(assistant)?|<think>|^Assistant:/gm, " ").trim().slice(0, 300) || prompt.slice(0, 300);
+}
+
+function groupView({ group, rows }) {
+  const dots = element("span", "dots", ...group.rows.map((row) => element("i", row.status)));
+  dots.title = `${group.rows.filter((row) => row.status === "correct").length} of ${group.rows.length} right`;
+  const node = element("details", "group", element("summary", "",
+    element("span", "quiet", group.section), element("span", "question", question(group.prompt)),
+    group.suspect && tag("suspect", "suspect gold"), dots));
+  const fill = () => node.append(
+    element("div", "prompt", folded(group.prompt)),
+    element("div", "responses", ...rows.map((row) => response(row, group.gold))));
+  node.addEventListener("toggle", fill, { once: true });
+  return node;
+}
+
+function showMore() {
+  const shown = $("groups").childElementCount;
+  $("groups").append(...found.slice(shown, shown + GROUPS_AT_ONCE).map(groupView));
+  $("more").hidden = shown + GROUPS_AT_ONCE >= found.length;
+}
+
+const marks = (group, row) => [row.status, row.truncated && "truncated", group.suspect && "suspect gold"].filter(Boolean);
+
+function filter() {
+  const [groups, section, status, text] = [data.groups[$("source").selectedIndex], $("section").value, $("status").value, $("search").value];
+  pattern = text ? new RegExp(`(${text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i") : null;
+  found = groups.filter((group) => !section || group.section === section).map((group) => {
+    const anyText = !pattern || has(group.prompt) || has(group.gold);
+    return { group, rows: group.rows.filter((row) => (!status || marks(group, row).includes(status)) && (anyText || has(row.response))) };
+  }).filter(({ rows }) => rows.length);
+  const count = (some) => some.reduce((sum, { rows }) => sum + rows.length, 0).toLocaleString("en");
+  $("count").textContent = groups.length ? `${count(found)} of the ${count(groups)} responses in this sample` : "No rollouts are saved here.";
+  $("groups").replaceChildren();
+  showMore();
+}
+
+function chooseSource() {
+  const groups = data.groups[$("source").selectedIndex];
+  const options = (id, all, values) => $(id).replaceChildren(new Option(all, ""), ...[...new Set(values)].map((value) => new Option(value, value)));
+  options("section", groups.some((group) => /^(step|validation) \d+$/.test(group.section)) ? "Every step" : "All data", groups.map((group) => group.section));
+  options("status", "Every status", groups.flatMap((group) => group.rows.flatMap((row) => marks(group, row))).sort());
+  filter();
+}
+
+$("source").append(...data.names.map((name) => new Option(name)));
+$("source").hidden = data.names.length === 1;
+$("source").onchange = chooseSource;
+$("section").onchange = $("status").onchange = $("search").oninput = filter;
+$("more").onclick = showMore;
+chooseSource();
+showCharts();

@@ -1,0 +1,52 @@
+"""The HTML file: a template, its style and script, plotly.js and the data, all inline."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+from nanoverl.config.tree import MODEL, get, leaves
+from nanoverl.report.charts import charts
+from nanoverl.report.finding import Finding
+from nanoverl.report.labels import suspects
+from nanoverl.report.sample import sample, script_json
+from nanoverl.report.sources import Source
+
+ROLLOUT_BYTES = 12_000_000  # of the whole page, which its runs share. plotly.js takes about 5 MB more
+
+
+def render(sources: Sequence[Source], findings: Sequence[Finding]) -> str:
+    from jinja2 import Environment, StrictUndefined
+    from plotly.offline import get_plotlyjs
+
+    template, style, script = (
+        (files(__package__) / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
+    )
+    scripts = [get_plotlyjs(), script]
+    shown = [
+        sample(source.groups, [each.group for each in suspects(source.groups)], ROLLOUT_BYTES // len(sources))
+        for source in sources
+    ]
+    data = {"names": [source.name for source in sources], "charts": charts(sources), "groups": shown}
+    page = Environment(autoescape=True, undefined=StrictUndefined).from_string(template)
+    html = page.render(
+        sources=sources,
+        models=[get(source.config, f"{MODEL}.path" if source.is_run else "model") for source in sources],
+        findings=findings,
+        differences=[differences([each for each in sources if each.is_run == is_run]) for is_run in (True, False)],
+        style=style,
+        scripts=scripts,
+        # Only these two scripts may run, so markup that slipped into the page would still do nothing.
+        hashes=[base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in scripts],
+        data=script_json(data),
+    )
+    return html.encode(errors="replace").decode()  # model text may hold lone surrogates
+
+
+def differences(sources: Sequence[Source]) -> dict[str, Any]:
+    """The names of the sources, and their values for each setting on which they don't all agree."""
+    settings = [dict(leaves("", source.config)) for source in sources]
+    values = {key: [each.get(key, "(not set)") for each in settings] for key in sorted(set().union(*settings))}
+    differing = {key: row for key, row in values.items() if any(value != row[0] for value in row)}
+    return {"names": [source.name for source in sources], "settings": differing}

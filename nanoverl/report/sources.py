@@ -1,0 +1,124 @@
+"""The folder of a run or an evaluation, read into what the diagnosis and the page need. It may still be changing."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from nanoverl.config.tree import ROLLOUT, Tree, get
+from nanoverl.data.pass_rates import PROBLEMS
+from nanoverl.errors import InputError
+from nanoverl.evaluation.folder import PROTOCOL, SAMPLES, SUMMARY, Record, read_document
+from nanoverl.report.sample import Group, spread
+from nanoverl.runs.folder import read_run
+from nanoverl.runs.metrics import read_metrics
+from nanoverl.runs.rollouts import read_groups, rollout_files
+
+FILES_READ = {"train": 200, "val": 40}  # for each run. Each takes about 10 ms at the default saved_rollout_characters
+
+
+@dataclass(frozen=True)
+class Source:
+    """`config` is a run's config or an evaluation's protocol. `notes` say what is missing from the page."""
+
+    name: str
+    is_run: bool
+    status: str
+    config: Tree
+    groups: list[Group]
+    metrics: list[Record] = field(default_factory=list)
+    results: dict[str, Record] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_sources(folders: Sequence[Path], steps: range) -> list[Source]:
+    distinct = {folder.resolve(): folder for folder in folders}
+    names = [path.name for path in distinct]
+    sources = []
+    for path, folder in distinct.items():
+        name = path.name if names.count(path.name) == 1 else str(folder)
+        if (folder / PROTOCOL).is_file() or (folder / SUMMARY).is_file():
+            sources.append(_evaluation(folder, name))
+        elif (folder / "run.json").is_file() or (folder / "metrics.jsonl").is_file():
+            sources.append(_run(folder, name, steps))
+        else:
+            why = "has no run.json, metrics.jsonl or protocol.json" if folder.is_dir() else "is not a folder"
+            raise InputError(f"{folder} {why}. Name a folder that `nanoverl train` or `nanoverl eval` has written")
+    return sources
+
+
+def _run(folder: Path, name: str, steps: range) -> Source:
+    record, config, groups = read_run(folder), _config(folder / "config.yaml"), list[Group]()
+    notes = [f"It stopped with: {record['error']}"] if record.get("error") else []
+    try:
+        metrics = [row | {"step": int(row["step"])} for row in read_metrics(folder)]
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"{folder / 'metrics.jsonl'} has a line that is not a step's metrics. Delete it") from None
+    for split, most in FILES_READ.items():
+        temperature = get(config, f"{ROLLOUT}.val_kwargs.temperature" if split == "val" else f"{ROLLOUT}.temperature")
+        for path in spread(rollout_files(folder, split, steps))[:most]:
+            try:
+                groups += [_saved_group(split, rows, greedy=temperature == 0) for rows in read_groups(path)]
+            except (InputError, KeyError):  # one bad file is no reason to hide the rest
+                notes.append(f"rollouts/{path.name} is damaged, and left out.")
+    return Source(name, True, record.get("status", "unknown"), config, groups, metrics, notes=notes)
+
+
+def _saved_group(split: str, rows: list[Record], greedy: bool) -> Group:
+    first = rows[0]
+    for row in rows:
+        row |= {"tests": None, "extra": None}  # these can take megabytes
+    section = f"{'validation' if split == 'val' else 'step'} {first['step']}"
+    return Group(split, first["step"], section, first["prompt"], first.get("gold"), greedy, rows)
+
+
+def _config(path: Path) -> Tree:
+    try:
+        config = yaml.safe_load(path.read_bytes()) if path.is_file() else {}
+    except yaml.YAMLError:
+        config = None
+    if not isinstance(config, dict):
+        raise InputError(f"{path} is damaged. Remove it to get a report without the config")
+    return config
+
+
+def _evaluation(folder: Path, name: str) -> Source:
+    finished = (folder / SUMMARY).is_file()
+    document = read_document(folder / (SUMMARY if finished else PROTOCOL))
+    protocol, samples = document.get("protocol", {}), defaultdict(list)
+    try:
+        prompts = {(row["data"], row["problem"]): _prompt(row["prompt"]) for _, row in _lines(folder / PROBLEMS)}
+        for offset, row in _lines(folder / SAMPLES):
+            # The responses may take gigabytes. Those that reach the page are read again from here.
+            samples[row["data"], row["problem"]].append(row | {"response": (folder / SAMPLES, offset)})
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"{SAMPLES} or {PROBLEMS} in {folder} has a damaged line. Delete that line") from None
+    greedy = protocol.get("temperature") == 0
+    groups = [
+        Group("eval", 0, data, prompts.get((data, problem), f"Problem {problem}"), rows[0].get("gold"), greedy, rows)
+        for (data, problem), rows in samples.items()
+    ]
+    notes = [] if finished else ["The scores and the prompts are written when the evaluation ends."]
+    status = "finished" if finished else "unfinished"
+    return Source(name, False, status, protocol, groups, results=document.get("results", {}), notes=notes)
+
+
+def _lines(path: Path) -> Iterator[tuple[int, Any]]:
+    """Each whole line, with the place where it starts."""
+    try:
+        file, offset = path.open("rb"), 0
+    except FileNotFoundError:
+        return
+    with file:
+        for line in file:
+            if line.endswith(b"\n"):
+                yield offset, json.loads(line)
+            offset += len(line)
+
+
+def _prompt(messages: list[Record]) -> str:
+    return "\n\n".join(message["content"] for message in messages)
