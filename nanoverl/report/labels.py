@@ -43,8 +43,8 @@ def _agreement(group: Group) -> Suspect | None:
 def wrong_labels(groups: Sequence[Group]) -> Iterator[Finding]:
     if found := suspects(groups):
         examples = "; ".join(
-            f"in {each.group.section}, {each.votes} of {len(each.group.rows)} say {_quoted(each.answer)} "
-            f"where the gold is {_quoted(each.group.gold)}"
+            f"to {_quoted(each.group.question)} in {each.group.section}, {each.votes} of {len(each.group.rows)} say "
+            f"{_quoted(each.answer)} where the gold is {_quoted(each.group.gold)}"
             for each in found[:3]
         )
         yield Finding(

@@ -19,9 +19,13 @@ function element(tag, className, ...children) {
 
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;"); // Plotly reads tags in its labels
 
-function smoothed(values, weight) {
+// The past fades by the step and not by the point, or validation would lag behind training.
+function smoothed({ x, y }, weight) {
   let sum = 0, mass = 0;
-  return values.map((value) => (sum = sum * weight + value) / (mass = mass * weight + 1));
+  return y.map((value, at) => {
+    const kept = weight ** (x[at] - (x[at - 1] ?? x[at]));
+    return (sum = sum * kept + value) / (mass = mass * kept + 1);
+  });
 }
 
 function traces(chart) {
@@ -35,7 +39,7 @@ function traces(chart) {
       x: line.x, y: line.y, name: plain(line.label), legendgroup: String(index), mode: sparse ? "lines+markers" : "lines",
       showlegend: line === chart.lines.find((other) => other.label === line.label),
       line: { color, width: 1.7, dash: overlay ? cycle(DASHES, index) : "solid" }, marker: { size: 5, color },
-      hovertemplate: `%{y:${chart.unit === "share" ? ".1%" : ".4~g"}}`,
+      hovertemplate: `%{meta} %{y:${chart.unit === "share" ? ".1%" : ".4~g"}}`, meta: overlay ? plain(data.names[line.source]) : "",
     };
     if (line.intervals) {
       const [below, above] = [0, 1].map((end) => line.intervals.map((ends, at) => Math.abs(ends[end] - line.y[at])));
@@ -43,7 +47,7 @@ function traces(chart) {
       return [{ ...trace, x: line.x.map(plain), mode: "markers", marker: { size: 9, color }, error_y }];
     }
     if (sparse || !weight) return [trace];
-    return [{ ...trace, opacity: 0.15, showlegend: false, hoverinfo: "skip", hovertemplate: null }, { ...trace, y: smoothed(line.y, weight) }];
+    return [{ ...trace, opacity: 0.15, showlegend: false, hoverinfo: "skip", hovertemplate: null }, { ...trace, y: smoothed(line, weight) }];
   });
 }
 
@@ -55,14 +59,14 @@ function draw(chart) {
   const named = chart.lines.some((line) => !chart.title.toLowerCase().includes(line.label.toLowerCase()));
   Plotly.react(chart.node, traces(chart), {
     margin: { l: 40, r: 6, t: 26, b: 34 }, font: { family: "system-ui, sans-serif", size: 11, color: "#5d6877" },
-    xaxis: { ...axis, ...xaxis }, yaxis: { ...axis, rangemode: "tozero", tickformat: chart.unit === "share" ? ".3~p" : ".3~r" },
+    xaxis: { ...axis, ...xaxis }, yaxis: { ...axis, rangemode: "tozero", ticklabelstandoff: 4, tickformat: chart.unit === "share" ? ".3~p" : ".3~r" },
     showlegend: named, legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", tracegroupgap: 0, itemwidth: 30, font: { size: 10 } },
     hovermode: "x unified", scattermode: chart.axis ? "overlay" : "group", scattergap: 0.6, uirevision: "kept",
   }, { displayModeBar: false, responsive: true });
 }
 
 function showCharts() {
-  document.querySelectorAll(".swatch").forEach((node, index) => (node.style.background = cycle(COLORS, index)));
+  document.querySelectorAll(".swatch").forEach((node) => (node.style.background = cycle(COLORS, node.dataset.source)));
   const longest = Math.max(0, ...data.charts.flatMap((chart) => chart.lines.map((line) => line.x.length)));
   $("smoother").hidden = longest <= 30;
   $("smoothing").value = longest > 200 ? 0.9 : 0;
@@ -110,17 +114,11 @@ function response(row, gold) {
     folded(row.response));
 }
 
-// The user's last turn, without the chat template's special tokens and roles.
-function question(prompt) {
-  const turn = prompt.split(/<\|im_start\|>user|<｜User｜>|user<\|end_header_id\|>|^User:/m).at(-1);
-  return turn.replace(/<[|｜][^<>]*[|｜]>(assistant)?|<think>|^Assistant:/gm, " ").trim().slice(0, 300) || prompt.slice(0, 300);
-}
-
 function groupView({ group, rows }) {
   const dots = element("span", "dots", ...group.rows.map((row) => element("i", row.status)));
   dots.title = `${group.rows.filter((row) => row.status === "correct").length} of ${group.rows.length} right`;
   const node = element("details", "group", element("summary", "",
-    element("span", "quiet", group.section), element("span", "question", question(group.prompt)),
+    element("span", "quiet", group.section), element("span", "question", group.question),
     group.suspect && tag("suspect", "suspect gold"), dots));
   const fill = () => node.append(
     element("div", "prompt", folded(group.prompt)),
@@ -145,7 +143,7 @@ function filter() {
     return { group, rows: group.rows.filter((row) => (!status || marks(group, row).includes(status)) && (anyText || has(row.response))) };
   }).filter(({ rows }) => rows.length);
   const count = (some) => some.reduce((sum, { rows }) => sum + rows.length, 0).toLocaleString("en");
-  $("count").textContent = groups.length ? `${count(found)} of the ${count(groups)} responses in this sample` : "No rollouts are saved here.";
+  $("count").textContent = groups.length ? `${count(found)} of the ${count(groups)} responses here` : "No rollouts are saved here.";
   $("groups").replaceChildren();
   showMore();
 }

@@ -1,6 +1,7 @@
 """Which groups of rollouts fit on the page, and the form in which they go there."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from nanoverl.formats import json_line
 
 LONGEST_TEXT = 40_000  # characters. A longer text loses its middle
 _FIELDS = ("status", "total", "terms", "advantage", "tokens", "truncated", "failures")
+_USER_TURN = re.compile(r"<\|im_start\|>user|<｜User｜>|user<\|end_header_id\|>|^User:", re.MULTILINE)
+_TEMPLATE = re.compile(r"<[|｜][^<>]*[|｜]>(assistant)?|<think>|^Assistant:", re.MULTILINE)
 
 T = TypeVar("T")
 
@@ -27,6 +30,11 @@ class Group:
     greedy: bool
     rows: list[dict[str, Any]]
 
+    @property
+    def question(self) -> str:
+        """The start of the user's last turn, without what the common chat templates put around it."""
+        return " ".join(_TEMPLATE.sub(" ", _USER_TURN.split(self.prompt)[-1]).split())[:300]
+
 
 def spread(items: Sequence[T]) -> list[T]:
     """The last, the first, the middle, the quarters and so on: however few are taken, they cover the whole."""
@@ -41,16 +49,16 @@ def sample(groups: Sequence[Group], suspects: Sequence[Group], budget: int) -> l
     sections = defaultdict(list)
     for group in groups:
         sections[group.split, group.section].append(group)
-    # Validation has fewer steps, and would never get a turn if it came after training.
-    by_split = [[some for key, some in sections.items() if key[0] == split] for split in ("train", "val", "eval")]
-    chosen, suspected = {}, set(suspects)
-    for group in dict.fromkeys([*suspects[:10], *_in_turns([_in_turns(each) for each in by_split])]):
+    # The splits alternate, because validation would never get a turn if it came after training.
+    turns = _in_turns([[some for key, some in sections.items() if key[0] == each] for each in ("train", "val", "eval")])
+    chosen, suspected = dict[Group, dict[str, Any]](), set(suspects)
+    for group in dict.fromkeys([*suspects[:10], *_in_turns(turns)]):
         shown = _shown(group) | {"suspect": group in suspected}
         budget -= len(script_json(shown))
         if budget < 0 and chosen:
             break
         chosen[group] = shown
-    return [chosen[group] for group in sorted(groups, key=lambda each: (each.step, each.split)) if group in chosen]
+    return [chosen[group] for group in sorted(groups, key=lambda each: (each.split, each.step)) if group in chosen]
 
 
 def script_json(value: Any) -> str:
@@ -69,13 +77,14 @@ def _shown(group: Group) -> dict[str, Any]:
         for row in sorted(group.rows, key=lambda row: row.get("sample", 0))
     ]
     gold = group.gold if group.gold is None or isinstance(group.gold, str) else json.dumps(group.gold)
-    return {"section": group.section, "prompt": _clipped(group.prompt), "gold": gold, "rows": rows}
+    prompt = _clipped(group.prompt)
+    return {"section": group.section, "question": group.question, "prompt": prompt, "gold": gold, "rows": rows}
 
 
 def _response(row: dict[str, Any]) -> str:
-    if not isinstance(row.get("response"), tuple):
-        return row.get("response") or ""
-    path, offset = row["response"]
+    if "at" not in row:
+        return row["response"]
+    path, offset = row["at"]
     with path.open("rb") as file:
         file.seek(offset)
         return json.loads(file.readline()).get("response") or ""

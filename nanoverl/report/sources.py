@@ -18,7 +18,9 @@ from nanoverl.runs.folder import read_run
 from nanoverl.runs.metrics import read_metrics
 from nanoverl.runs.rollouts import read_groups, rollout_files
 
-FILES_READ = {"train": 200, "val": 40}  # for each run. Each takes about 10 ms at the default saved_rollout_characters
+# A long run has a gigabyte of rollouts. Steps from all over it are read, until this many characters are.
+CHARACTERS_READ = {"train": 60_000_000, "val": 10_000_000}
+_LINE_OVERHEAD = 300  # what a saved rollout takes besides its texts
 
 
 @dataclass(frozen=True)
@@ -58,22 +60,24 @@ def _run(folder: Path, name: str, steps: range) -> Source:
         metrics = [row | {"step": int(row["step"])} for row in read_metrics(folder)]
     except (ValueError, LookupError, TypeError):
         raise InputError(f"{folder / 'metrics.jsonl'} has a line that is not a step's metrics. Delete it") from None
-    for split, most in FILES_READ.items():
+    for split, budget in CHARACTERS_READ.items():
         temperature = get(config, f"{ROLLOUT}.val_kwargs.temperature" if split == "val" else f"{ROLLOUT}.temperature")
-        for path in spread(rollout_files(folder, split, steps))[:most]:
+        for path in spread(rollout_files(folder, split, steps)):
+            if budget <= 0:
+                break
             try:
-                groups += [_saved_group(split, rows, greedy=temperature == 0) for rows in read_groups(path)]
-            except (InputError, KeyError):  # one bad file is no reason to hide the rest
+                for rows in read_groups(path):
+                    budget -= sum(len(row["prompt"]) + len(row["response"]) + _LINE_OVERHEAD for row in rows)
+                    groups.append(_saved_group(split, rows, greedy=temperature == 0))
+            except (InputError, KeyError, TypeError):  # one bad file is no reason to hide the rest
                 notes.append(f"rollouts/{path.name} is damaged, and left out.")
     return Source(name, True, record.get("status", "unknown"), config, groups, metrics, notes=notes)
 
 
 def _saved_group(split: str, rows: list[Record], greedy: bool) -> Group:
-    first = rows[0]
-    for row in rows:
-        row |= {"tests": None, "extra": None}  # these can take megabytes
-    section = f"{'validation' if split == 'val' else 'step'} {first['step']}"
-    return Group(split, first["step"], section, first["prompt"], first.get("gold"), greedy, rows)
+    rows = [row | {"tests": None, "extra": None} for row in rows]  # these can take megabytes
+    step, label = rows[0]["step"], "validation" if split == "val" else "step"
+    return Group(split, step, f"{label} {step}", rows[0]["prompt"], rows[0].get("gold"), greedy, rows)
 
 
 def _config(path: Path) -> Tree:
@@ -94,7 +98,7 @@ def _evaluation(folder: Path, name: str) -> Source:
         prompts = {(row["data"], row["problem"]): _prompt(row["prompt"]) for _, row in _lines(folder / PROBLEMS)}
         for offset, row in _lines(folder / SAMPLES):
             # The responses may take gigabytes. Those that reach the page are read again from here.
-            samples[row["data"], row["problem"]].append(row | {"response": (folder / SAMPLES, offset)})
+            samples[row["data"], row["problem"]].append(row | {"response": None, "at": (folder / SAMPLES, offset)})
     except (ValueError, LookupError, TypeError):
         raise InputError(f"{SAMPLES} or {PROBLEMS} in {folder} has a damaged line. Delete that line") from None
     greedy = protocol.get("temperature") == 0
