@@ -1,8 +1,12 @@
 import json
 
 import pytest
+from test_diagnosis import CUT, box, build_run
 
+from nanoverl import Rollout, Score
 from nanoverl.cli import main
+from nanoverl.rewards.summary import Scored
+from nanoverl.runs.rollouts import save_rollouts
 
 ROWS = [
     {"id": 1, "prompt": "a", "response": "\\boxed{7}", "gold": "7", "correct": False},
@@ -90,3 +94,68 @@ def test_code_rows_are_scored_by_default_and_keep_their_limits_through_prepare(s
     rows = [prepared | {"response": f"```python\nprint(1 / {n})\n```"} for n in (3, 4)]
     (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
     assert [each["total"] for each in score()] == [1, 0]
+
+
+@pytest.fixture
+def run(tmp_path):
+    """In each group of 8, two responses are right with a box, two without, and four are cut off."""
+    folder = build_run(tmp_path / "run", lambda _, gold, n: [box(gold), f"It is {gold}.", CUT, CUT][n % 4], steps=3)
+    (folder / "config.yaml").write_text("nanoverl: {rewards: {accuracy: 1.0}}")
+    return str(folder)
+
+
+def printed_words(capsys):
+    return " ".join(capsys.readouterr().out.split())
+
+
+def test_a_run_under_its_own_rubric_is_unchanged(run, capsys):
+    assert main(["score", run]) == 0
+    assert "96 rollouts in 12 groups. The reward changed for 0," in printed_words(capsys)
+
+
+def test_a_run_under_a_stricter_grader_shows_what_changed(run, tmp_path, capsys):
+    out = tmp_path / "out.jsonl"
+    assert main(["score", run, "nanoverl.rewards.accuracy.require_box=true", "--steps", "2-3", "--out", str(out)]) == 0
+    printed = printed_words(capsys)
+    assert "64 rollouts in 8 groups. The reward changed for 16, and the advantage changed sign for 16." in printed
+    assert "mean accuracy 0.5 0.25" in printed
+    assert "16 went from correct to no_answer" in printed
+    assert "1 -> 0, ending 'It is " in printed
+    row = json.loads(out.read_text().splitlines()[1])
+    assert (row["step"], row["input_total"], row["total"], row["status"]) == (2, 1, 0, "no_answer")
+
+
+def test_a_rubric_that_tells_no_samples_apart_leaves_no_gradient(run, capsys):
+    assert main(["score", run, "--rubric", "{format: 1}"]) == 0
+    assert "mean accuracy 0.5 - mean format - 0 groups with a gradient 12 0" in printed_words(capsys)
+
+
+def test_rescoring_keeps_groups_and_open_reasoning_and_skips_what_was_never_sampled(tmp_path):
+    wrong, lost = Score(0.0, {}, "wrong"), Score(None, {}, "error", failures={"generation": "out of memory"})
+    responses = {"</think>\\boxed{1}": wrong, "so \\boxed{1}, or so I would think": wrong, "": lost}
+    rows = [Scored("a", Rollout(prompt="<think>", response=text, gold="1"), each) for text, each in responses.items()]
+    save_rollouts(tmp_path, "train", 1, rows, [], 10_000)
+    out = tmp_path / "out.jsonl"
+    assert main(["score", str(tmp_path), "--rubric", "{accuracy: 1, length: 1}", "--out", str(out)]) == 0
+    assert [json.loads(line)["total"] for line in out.read_text().splitlines()] == [1.5, -0.5]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "--steps", "7", "--out", "out.jsonl"], "Choose other --steps"),
+        (["run", "--out", "out.jsonl"], "train-000003.jsonl.gz is damaged"),
+        (["run", "--out", "run/metrics.jsonl"], "other than the input"),
+        (["run", "--in-reasoning"], "is for a file"),
+        (["run/rollouts"], "has no saved training rollouts"),
+        (["run/metrics.jsonl"], "needs --out"),
+        (["run/metrics.jsonl", "--steps", "1", "--out", "out.jsonl"], "--steps is for a run"),
+        (["nowhere"], "no file or run folder nowhere"),
+    ],
+)
+def test_a_run_that_cannot_be_scored_is_refused(run, tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "run/rollouts/train-000003.jsonl.gz").write_text("not gzip")
+    assert main(["score", *arguments]) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out.jsonl").exists()

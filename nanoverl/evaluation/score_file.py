@@ -40,6 +40,9 @@ class Tally:
             self.sums[name] += value or 0.0
             self.counts[name] += value is not None
 
+    def mean(self, name: str) -> float | None:
+        return self.sums[name] / self.counts[name] if self.counts[name] else None
+
     def text(self) -> str:
         rows = self.statuses.total()
         statuses = ", ".join(f"{count} {status} ({count / rows:.1%})" for status, count in self.statuses.most_common())
@@ -58,10 +61,7 @@ class Tally:
 
 def score_file(source: Path, out: Path, rubric: Rubric, *, in_reasoning: bool = False) -> Tally:
     """Rows keep their order and their columns. They stream through, unless a term compares groups."""
-    if out.is_dir() or out.resolve() == source.resolve():
-        raise InputError(f"--out {out} must name a file other than the input")
-    if out.suffix.lower() in (".parquet", ".csv", ".tsv", ".xlsx", ".gz"):
-        raise InputError(f"scores are written as JSONL, so name --out {out.with_suffix('.jsonl')}")
+    check_out(out, source)
     scored: Iterable[tuple[Row, Rollout, Score]]
     scored = tqdm(_scored(source, rubric, in_reasoning), unit=" rows", disable=None, leave=False)
     if any(term.on_group for term in rubric.terms):
@@ -70,13 +70,24 @@ def score_file(source: Path, out: Path, rubric: Rubric, *, in_reasoning: bool = 
     with atomic_path(out) as scratch, scratch.open("w") as file:
         for row, _, score in scored:
             tally.add(score)
-            result: Row = {"total": score.total, "terms": score.terms, "status": score.status, "correct": score.correct}
-            result |= {"extracted": score.answer, "failures": score.failures}
-            # A labelled file may have a `correct` of its own, which is worth keeping beside ours.
-            file.write(json_line({f"input_{key}" if key in result else key: row[key] for key in row} | result))
+            file.write(json_line(scored_row(row, score)))
         if not tally.statuses:
             raise InputError(f"{source} has no rows")
     return tally
+
+
+def check_out(out: Path, source: Path) -> None:
+    if out.is_dir() or out.resolve() == source.resolve():
+        raise InputError(f"--out {out} must name a file other than the input")
+    if out.suffix.lower() in (".parquet", ".csv", ".tsv", ".xlsx", ".gz"):
+        raise InputError(f"scores are written as JSONL, so name --out {out.with_suffix('.jsonl')}")
+
+
+def scored_row(row: Row, score: Score) -> Row:
+    result: Row = {"total": score.total, "terms": score.terms, "status": score.status, "correct": score.correct}
+    result |= {"extracted": score.answer, "failures": score.failures}
+    # A labelled file may have a `correct` of its own, which is worth keeping beside ours.
+    return {f"input_{key}" if key in result else key: row[key] for key in row} | result
 
 
 def _scored(source: Path, rubric: Rubric, in_reasoning: bool) -> Iterator[tuple[Row, Rollout, Score]]:
