@@ -109,7 +109,7 @@ FAULTS = {
     "wrong_label": (
         {
             "policy": lambda progress, gold, sample: (
-                box(19) if gold == 9 and sample else LEARNS(progress, gold, 7 - sample)
+                box(["19", "x = 19"][sample % 2]) if gold == 9 and sample else LEARNS(progress, gold, 7 - sample)
             )
         },
         ["On 1 problem(s)", "to 'What is 9 + 0?' in step 2, 7 of 8 say '19' where the gold is '9'"],
@@ -145,6 +145,15 @@ def test_a_healthy_run_has_no_finding_at_any_step(tmp_path, healthy):
     assert [name for steps in range(13) for name in grave(tmp_path, steps)] == []
 
 
+def test_a_fault_that_the_last_step_has_outgrown_is_not_reported():
+    def names(*shares):
+        rows = [{"step": n, "rollouts/truncated": each, "rollouts/no_answer": each} for n, each in enumerate(shares)]
+        return [finding.name for finding in grave_findings(rows, {"data": {"train_batch_size": 64}})]
+
+    assert names(0.7, 0.7, 0.7, 0.6, 0.6, 0.1) == []
+    assert names(0.7, 0.7, 0.7, 0.6, 0.6, 0.6) == ["cut_off"]
+
+
 def test_a_cause_comes_before_its_symptoms(tmp_path):
     found = findings(build_run(tmp_path, lambda *_: CUT, steps=2))
     assert list(found) == ["cut_off", "too_hard", "constant_term"]
@@ -152,8 +161,8 @@ def test_a_cause_comes_before_its_symptoms(tmp_path):
 
 
 def test_training_waits_for_enough_steps_or_prompts_but_not_with_failures(tmp_path):
-    rows = read_metrics(build_run(tmp_path, lambda *_: CUT, steps=5))
-    assert (grave(tmp_path, 4), grave(tmp_path, 5)) == ([], ["cut_off", "too_hard"])
+    rows = read_metrics(build_run(tmp_path, lambda *_: CUT, steps=10))
+    assert (grave(tmp_path, 9), grave(tmp_path, 10)) == ([], ["cut_off", "too_hard"])
     assert len(grave_findings(rows[:1], {"data": {"train_batch_size": 128}})) == 2
     (failing,) = grave_findings([{"step": 1, "rollouts/failed": 0.25, "failures/judge": 4}], {})
     assert "25.0%" in str(failing)

@@ -15,7 +15,7 @@ from nanoverl.report.trends import setting, trend_findings, weights
 
 CUT_OFF, UNANSWERED, FLAT_GROUPS, FAILED, GRAVELY_FAILED = 0.5, 0.3, 0.8, 0.01, 0.1
 # A small batch is all wrong or all cut off by chance, so a run that is still going gets this much time first.
-PATIENCE_STEPS, PATIENCE_PROMPTS = 5, 64
+PATIENCE_STEPS, PATIENCE_PROMPTS = 10, 64
 
 
 def diagnose(source: Source) -> list[Finding]:
@@ -35,17 +35,25 @@ def _run_findings(rows: Rows, config: Tree, groups: Sequence[Group], *, live: bo
     yield from _failures(rows, groups)
     steps, batch = len(points(rows, "rollouts/truncated")), get(config, "data.train_batch_size")
     if not live or steps >= PATIENCE_STEPS or (isinstance(batch, int) and steps * batch >= PATIENCE_PROMPTS):
-        causes = []
-        if (cut := recent(rows, "rollouts/truncated")) and cut.value > CUT_OFF:
-            remedy = f"Raise {setting(config, 'data.max_response_length')}, or set `nanoverl.stop` if they run on."
-            causes.append(_cut_off(cut.value, cut.when, remedy))
-        if cut and (unanswered := recent(rows, "rollouts/no_answer")):
-            options = "`nanoverl.rewards.accuracy.require_box` and `nanoverl.stop`"
-            causes += _answers_not_found(unanswered.value, cut.value, unanswered.when, options)
+        causes = list(_lost_answers(rows, config))
         yield from causes
         yield from _flat_groups(rows, config, explained=bool(causes))
         yield from _constant_terms(rows, config, groups)
         yield from trend_findings(rows, config)
+
+
+def _lost_answers(rows: Rows, config: Tree) -> Iterator[Finding]:
+    """A model learns within a few steps to finish and to mark its answer, so the last step must have the fault too."""
+    unanswered = dict(points(rows, "rollouts/no_answer"))
+    shares = [
+        {"step": step, "cut": cut, "lost": _unanswered_share(unanswered.get(step, 0), cut)}
+        for step, cut in points(rows, "rollouts/truncated")
+    ]
+    if (cut := recent(shares, "cut")) and min(cut.value, shares[-1]["cut"]) > CUT_OFF:
+        remedy = f"Raise {setting(config, 'data.max_response_length')}, or set `nanoverl.stop` if they run on."
+        yield _cut_off(cut.value, cut.when, remedy)
+    if (lost := recent(shares, "lost")) and min(lost.value, shares[-1]["lost"]) >= UNANSWERED:
+        yield _answers_not_found(lost.value, lost.when, "`nanoverl.rewards.accuracy.require_box` and `nanoverl.stop`")
 
 
 def _evaluation_findings(source: Source) -> Iterator[Finding]:
@@ -57,7 +65,8 @@ def _evaluation_findings(source: Source) -> Iterator[Finding]:
             yield Finding("grader_failures", "Some samples have no verdict", evidence, remedy)
         if cut > CUT_OFF:
             yield _cut_off(cut, where, f"Raise `--max-tokens` (now {source.config.get('max_tokens')}).")
-        yield from _answers_not_found(result.get("no_answer") or 0, cut, where, "`--require-box` and `--in-reasoning`")
+        if (share := _unanswered_share(result.get("no_answer") or 0, cut)) >= UNANSWERED:
+            yield _answers_not_found(share, where, "`--require-box` and `--in-reasoning`")
 
 
 def _failures(rows: Rows, groups: Sequence[Group]) -> Iterator[Finding]:
@@ -90,16 +99,15 @@ def _cut_off(share: float, where: str, remedy: str) -> Finding:
     return Finding("cut_off", "Most responses are cut off", evidence, remedy, grave=True)
 
 
-def _answers_not_found(unanswered: float, cut: float, where: str, options: str) -> Iterator[Finding]:
+def _unanswered_share(unanswered: float, cut: float) -> float:
     """A response that was cut off has an excuse, so only the surplus counts, as a share of those that ended."""
-    if cut <= 0.9 and (share := (unanswered - cut) / (1 - cut)) >= UNANSWERED:
-        yield Finding(
-            "answers_not_found",
-            "Answers are not found",
-            f"At least {share:.0%} of the responses that ended {where} have no answer that the grader can find.",
-            f"Read those with the status `no_answer`. Have the prompt ask for `\\boxed{{}}`, and check {options}.",
-            grave=share > 0.5,
-        )
+    return (unanswered - cut) / (1 - cut) if cut <= 0.9 else 0.0
+
+
+def _answers_not_found(share: float, where: str, options: str) -> Finding:
+    evidence = f"At least {share:.0%} of the responses that ended {where} have no answer that the grader can find."
+    remedy = f"Read those with the status `no_answer`. Have the prompt ask for `\\boxed{{}}`, and check {options}."
+    return Finding("answers_not_found", "Answers are not found", evidence, remedy, grave=share > 0.5)
 
 
 def _flat_groups(rows: Rows, config: Tree, *, explained: bool) -> Iterator[Finding]:
@@ -127,7 +135,7 @@ def _flat_groups(rows: Rows, config: Tree, *, explained: bool) -> Iterator[Findi
 def _constant_terms(rows: Rows, config: Tree, groups: Sequence[Group]) -> Iterator[Finding]:
     """The means show a rare value that the saved rollouts miss, and the rollouts show values that cancel in a mean."""
     saved = [row.get("terms") or {} for group in groups if group.split == "train" for row in group.rows]
-    if len(saved) < 16 and len(points(rows, "reward/total")) < PATIENCE_STEPS:
+    if len(saved) < 16 and len(points(rows, "reward/total")) < 5:
         return
     constant = {}
     for name in (name for name, weight in weights(config).items() if weight):

@@ -1,6 +1,6 @@
 """Problems on which the samples agree with each other and not with the gold."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -33,11 +33,13 @@ def suspects(groups: Sequence[Group]) -> list[Suspect]:
 
 
 def _agreement(group: Group) -> Suspect | None:
-    wrong = (row for row in group.rows if row.get("status") == "wrong" and row.get("answer"))
-    for answer, votes in Counter(" ".join(str(row["answer"]).split()) for row in wrong).most_common(1):
-        if votes >= max(LEAST_VOTES, AGREEING_SHARE * len(group.rows)):
-            return Suspect(group, answer, votes)
-    return None
+    blocs = defaultdict(list)
+    for answer in (str(row["answer"]) for row in group.rows if row.get("status") == "wrong" and row.get("answer")):
+        # x = 5 votes with 5, unless the problem asks for an equation.
+        blocs["".join((answer if "=" in str(group.gold) else answer.rpartition("=")[2]).split())].append(answer)
+    most = max(blocs.values(), key=len, default=[])
+    enough = len(most) >= max(LEAST_VOTES, AGREEING_SHARE * len(group.rows))
+    return Suspect(group, min(most, key=len), len(most)) if enough else None
 
 
 def wrong_labels(groups: Sequence[Group]) -> Iterator[Finding]:

@@ -38,7 +38,7 @@ function traces(chart) {
     const trace = {
       x: line.x, y: line.y, name: plain(line.label), legendgroup: String(index), mode: sparse ? "lines+markers" : "lines",
       showlegend: line === chart.lines.find((other) => other.label === line.label),
-      line: { color, width: 1.7, dash: overlay ? cycle(DASHES, index) : "solid" }, marker: { size: 5, color },
+      line: { color, width: 1.7, dash: overlay ? cycle(DASHES, index) : "solid" }, marker: { size: 5, color }, cliponaxis: false,
       hovertemplate: `%{meta} %{y:${chart.unit === "share" ? ".1%" : ".4~g"}}`, meta: overlay ? plain(data.names[line.source]) : "",
     };
     if (line.intervals) {
@@ -51,11 +51,17 @@ function traces(chart) {
   });
 }
 
+// All charts over steps span the same ones, even where a metric has a single point.
+function xAxis(kind) {
+  if (!kind) return { type: "category" };
+  const values = [...new Set(data.charts.filter((chart) => chart.axis === kind).flatMap((chart) => chart.lines.flatMap((line) => line.x)))];
+  const last = values.reduce((most, value) => Math.max(most, value), 1);
+  const scale = kind === "k" ? { type: "log" } : { range: [-last / 40, last * 1.025] };
+  return { ...scale, tickvals: values.length <= 9 ? values : undefined, title: { text: kind, standoff: 2 } };
+}
+
 function draw(chart) {
-  const steps = [...new Set(chart.lines.flatMap((line) => line.x))];
-  const axis = { gridcolor: "#edf0f4", zeroline: false, automargin: true };
-  const xaxis = !chart.axis ? { type: "category" }
-    : { type: chart.axis === "k" ? "log" : "linear", tickvals: steps.length <= 9 ? steps : undefined, title: { text: chart.axis, standoff: 2 } };
+  const axis = { gridcolor: "#edf0f4", zeroline: false, automargin: true }, xaxis = xAxis(chart.axis);
   const named = chart.lines.some((line) => !chart.title.toLowerCase().includes(line.label.toLowerCase()));
   Plotly.react(chart.node, traces(chart), {
     margin: { l: 40, r: 6, t: 26, b: 34 }, font: { family: "system-ui, sans-serif", size: 11, color: "#5d6877" },
