@@ -2,7 +2,7 @@ PYTHON ?= $(shell for each in python3.11 python3.12; do $$each -V >/dev/null 2>&
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: setup quickstart lint format test-fast test test-full test-vllm
+.PHONY: setup quickstart lint format test-fast test test-full soak test-vllm
 
 setup: $(READY)
 
@@ -32,6 +32,9 @@ test: $(READY)
 
 test-full: $(READY)
 	$(BIN)/pytest -m full
+
+soak: $(READY)
+	$(BIN)/python tests/soak.py
 
 # The GPU install, as far as it goes without a GPU. It takes about 12 GB, and its own versions of torch and
 # transformers, so constraints.txt does not apply.

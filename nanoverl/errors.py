@@ -1,4 +1,4 @@
-"""The two ways a command fails. The command line prints the message alone, with no traceback."""
+"""The ways in which a command ends early. The command line prints the message alone, with no traceback."""
 
 import difflib
 import re
@@ -11,6 +11,14 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """Work that had started could not go on (exit code 1)."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal or the user stopped the work (exit code 128 + the signal's number)."""
+
+    def __init__(self, message: str, signal: int):
+        super().__init__(message)
+        self.signal = signal
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from quiz import taught_model
 from tiny_model import build_tiny_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -27,3 +28,8 @@ def outside_data():
 def tiny_models(tmp_path_factory):
     """The folder of a tiny model of the given family, built on first use."""
     return functools.cache(lambda family="r1_distill": build_tiny_model(tmp_path_factory.mktemp(family), family))
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    return taught_model(tmp_path_factory.mktemp("taught"))

@@ -18,6 +18,7 @@ from nanoverl.runs.rollouts import read_rollouts
 ROOT = Path(__file__).parent.parent
 IN_WORKERS = Path(__file__).parent / "in_workers"
 NANOVERL = [sys.executable, "-m", "nanoverl"]
+GATE = ["nanoverl.rewards.gate.fn=probes:gate", "nanoverl.rewards.gate.deadline=800"]
 A = "actor_rollout_ref"
 DEADLINE_SECONDS = 900
 
@@ -57,19 +58,30 @@ def guarded_environment(folder):
     }
 
 
-def launch(folder, *command, **variables):
+def launch(folder, *command, meanwhile=None, **variables):
+    """`meanwhile` gets the process while it is held at the gate. It leads a process group, as in a shell."""
     seen, listeners = set(), set()
+
+    def watch():
+        with contextlib.suppress(psutil.Error):
+            seen.update(process.children(recursive=True))
+            pids = {each.pid for each in (process, *seen)}
+            sockets = psutil.net_connections("tcp")
+            listeners.update(each.laddr.ip for each in sockets if each.status == "LISTEN" and each.pid in pids)
+
     with open(folder / "stdout", "w+") as stdout, open(folder / "stderr", "w+") as stderr:
-        environment = guarded_environment(folder) | variables
-        process = psutil.Popen(list(map(str, command)), cwd=folder, env=environment, stdout=stdout, stderr=stderr)
+        options = {"env": guarded_environment(folder) | variables, "stdout": stdout, "stderr": stderr}
+        process = psutil.Popen(list(map(str, command)), cwd=folder, process_group=0, **options)
         deadline = time.monotonic() + DEADLINE_SECONDS
         try:
+            if meanwhile:
+                with gate_closed(folder):
+                    wait_until(lambda: (folder / "gate-reached").exists() or process.poll() is not None)
+                    assert process.poll() is None, (folder / "stderr").read_text()
+                    watch()
+                    meanwhile(process)
             while process.poll() is None and time.monotonic() < deadline:
-                with contextlib.suppress(psutil.Error):
-                    seen.update(process.children(recursive=True))
-                    pids = {each.pid for each in (process, *seen)}
-                    sockets = psutil.net_connections("tcp")
-                    listeners.update(each.laddr.ip for each in sockets if each.status == "LISTEN" and each.pid in pids)
+                watch()
                 with contextlib.suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
                     process.wait(2)
         finally:
@@ -78,6 +90,25 @@ def launch(folder, *command, **variables):
         survivors = _end_survivors(seen)
     texts = [(folder / name).read_text() for name in ("stdout", "stderr")]
     return Outcome(folder, process.wait(), *texts, listeners, survivors)
+
+
+@contextlib.contextmanager
+def gate_closed(folder):
+    """Holds a run that has the term `probes:gate` in the middle of a step."""
+    (folder / "gate-reached").unlink(missing_ok=True)
+    (folder / "gate-closed").touch()
+    try:
+        yield
+    finally:
+        (folder / "gate-closed").unlink()
+
+
+def wait_until(condition, seconds=DEADLINE_SECONDS):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.1)
+    return result
 
 
 def _end_survivors(processes):
@@ -125,3 +156,17 @@ def checkpoint_weights(checkpoint):
 
     shards = [torch.load(file, weights_only=False) for file in sorted(checkpoint.glob("actor/model_world_size_*.pt"))]
     return {name: torch.cat([shard[name].to_local() for shard in shards]) for name in shards[0]}
+
+
+def repeatable_metrics(rows):
+    """Without times and memory, and without the old-log-prob pass, which a resumed run adds to its first step."""
+    varying = (
+        "timing",
+        "perf/",
+        "actor/perf/",
+        "actor/entropy",
+        "training/sampler_kl",
+        "training/rollout_",
+        "rollout_corr/",
+    )
+    return [{name: value for name, value in row.items() if not name.startswith(varying)} for row in rows]

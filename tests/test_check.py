@@ -143,8 +143,9 @@ def test_all_mistakes_come_at_once_and_train_starts_nothing(check, files):
 
 def test_checkpoints_that_verl_would_overlook_are_not_trained_over(check, tmp_path):
     (tmp_path / "global_step_4").mkdir()
+    (next(tmp_path.glob("global_step_*")) / "data.pt").touch()
     (tmp_path / "latest_checkpointed_iteration.txt").touch()
-    assert "names no checkpoint" in check(f"trainer.default_local_dir={tmp_path}").err
+    assert "has no whole checkpoint" in check(f"trainer.default_local_dir={tmp_path}").err
 
 
 def test_too_little_disk(check, monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 
 from nanoverl import Rollout, Score
 from nanoverl.errors import InputError, root_cause
-from nanoverl.launch.follow import following
+from nanoverl.launch.follow import Follower
 from nanoverl.rewards.summary import Scored
 from nanoverl.runs.folder import locked, read_run, write_run
 from nanoverl.runs.metrics import MetricsLog, read_metrics
@@ -17,6 +17,12 @@ def test_metrics_go_on_from_the_checkpoint_without_a_gap_or_a_double(tmp_path):
     log.add({"step": 1, "val": 0.5})
     log.add({"step": 2, "loss": float("nan")})
     assert read_metrics(tmp_path) == [{"step": 1, "loss": 1, "val": 0.5}, {"step": 2, "loss": None}]
+
+
+def test_steps_that_were_logged_but_not_stored_are_recovered(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text('{"step": 1, "loss": 1}\n')
+    MetricsLog(tmp_path, 3, [{"step": 1}, {"step": 2, "loss": 2}, {"step": 4}, {"step": 3, "loss": 3}, {}])
+    assert read_metrics(tmp_path) == [{"step": step, "loss": step} for step in (1, 2, 3)]
 
 
 def test_rollouts_are_saved_in_whole_groups_up_to_the_budget(tmp_path):
@@ -49,11 +55,13 @@ def test_a_newer_format_is_refused(tmp_path):
 
 
 def test_following_a_file_gives_its_new_whole_lines(tmp_path):
-    path, lines = tmp_path / "log", []
+    path = tmp_path / "log"
     path.write_text("old\n")
-    with following(path, lines.append), path.open("a") as file:
-        file.write("one\ntwo\nthr")
-    assert lines == ["one", "two"]
+    follower = Follower(path)
+    path.write_text("old\none\ntwo\nthr")
+    assert follower.new_lines() == ["one", "two"]
+    path.write_text("old\none\ntwo\nthree\n")
+    assert follower.new_lines() == ["three"]
 
 
 def test_the_cause_of_an_actor_that_died_starting():

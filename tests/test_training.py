@@ -4,41 +4,31 @@ import json
 import statistics
 import subprocess
 import sys
+import threading
 from itertools import groupby
 from pathlib import Path
 
 import pytest
-from run_tools import NANOVERL, ROOT, A, checkpoint_weights, guarded_environment, launch, prepared, small, sums
-from tiny_model import build_tiny_model, teach
+from quiz import overrides
+from run_tools import NANOVERL, ROOT, A, checkpoint_weights, guarded_environment, launch, prepared, sums, wait_until
 
 from nanoverl import pass_at_k
+from nanoverl.cli import main
+from nanoverl.config import compose
+from nanoverl.errors import InputError
+from nanoverl.launch.resume import plan_start
+from nanoverl.runs.folder import read_run
 
 pytestmark = pytest.mark.slow
 
-RESPONSES = ["</think>\\boxed{1}", "</think>\\boxed{2}", "</think>\\boxed{1}END and more", "hmm " * 8]
-MODES = ["plain", "raise_three", "nan_one", "flat", "plain", "hang_one", "flat", "plain", *["plain"] * 4]
 INSPECT = ["trainer.checkpoint_callback_class=probes.Inspector", "trainer.save_freq=1"]
-SPY = [f"{A}.rollout.dtype=float32", f"{A}.actor.optim.lr=1e-3", f"{A}.model.external_lib=spy", "trainer.save_freq=1"]
-
-
-def problems(modes, name="Question"):
-    return [
-        {"problem": f"{name} {n:02}", "answer": "3" if mode == "flat" else "1", "mode": mode, "id": f"{name}{n}"}
-        for n, mode in enumerate(modes)
-    ]
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    """Answers 1 or 2, or runs on past a stop string, or never stops."""
-    prompts = [row["problem"] for name in ("Question", "Examples") for row in problems(MODES, name)]
-    return teach(build_tiny_model(tmp_path_factory.mktemp("taught")), prompts, RESPONSES)
-
-
-def overrides(folder, model, modes=MODES, val_modes=("plain", "plain", "flat")):
-    train, val = prepared(folder, "quiz", problems(modes)), prepared(folder, "exam", problems(val_modes, "Examples"))
-    sampled = [f"{A}.rollout.val_kwargs.n=4", f"{A}.rollout.val_kwargs.temperature=1.0", "trainer.test_freq=2"]
-    return [*small(model, train, val), *sampled, "data.shuffle=false", "nanoverl.stop=END"]
+SPY = [
+    "nanoverl.old_log_prob_every=2",
+    f"{A}.rollout.dtype=float32",
+    f"{A}.actor.optim.lr=1e-3",
+    f"{A}.model.external_lib=spy",
+    "trainer.save_freq=1",
+]
 
 
 def groups(rollouts):
@@ -89,18 +79,16 @@ def doomed(tmp_path_factory, model):
     return launch(folder, *NANOVERL, "train", "quickstart", *settings, *more, bypass, f"{A}.rollout.ignore_eos=true")
 
 
-@pytest.mark.parametrize(("name", "ranks", "steps"), [("grpo", 2, 3), ("legacy_ppo", 1, 2)])
-def test_each_steps_weights_reach_every_sampler(request, model, name, ranks, steps):
+@pytest.mark.parametrize(("name", "steps"), [("grpo", 3), ("legacy_ppo", 2)])
+def test_each_steps_weights_reach_the_sampler(request, model, name, steps):
     import torch
     from safetensors.torch import load_file
 
     outcome = request.getfixturevalue(name)
     trained = [checkpoint_weights(outcome.run / f"global_step_{step}") for step in range(1, steps + 1)]
-    samplers = [torch.load(file) for file in outcome.folder.glob("sampler-*.pt")]
-    assert len(samplers) == ranks
-    for history in samplers:
-        torch.testing.assert_close(history, [load_file(model / "model.safetensors"), *trained], rtol=0, atol=0)
-    assert all(abs(row["training/sampler_kl"]) < 1e-3 for row in outcome.metrics[1:])
+    [history] = map(torch.load, outcome.folder.glob("sampler-*.pt"))
+    torch.testing.assert_close(history, [load_file(model / "model.safetensors"), *trained], rtol=0, atol=0)
+    assert all(abs(row["training/sampler_kl"]) < 1e-3 for row in outcome.metrics[1:3])
 
 
 def test_saves_happen_while_the_samplers_sleep(grpo):
@@ -207,10 +195,37 @@ def test_the_run_folder_ends_with_a_model_that_transformers_loads(grpo):
     trained = {name: each.bfloat16() for name, each in checkpoint_weights(grpo.run / "global_step_3").items()}
     torch.testing.assert_close({name: each.bfloat16() for name, each in exported.items()}, trained, rtol=0, atol=0)
     assert "<think>" in AutoTokenizer.from_pretrained(grpo.run / "model").chat_template
+    assert AutoModelForCausalLM.from_pretrained(grpo.run / "model").generation_config.eos_token_id == 257
     record = json.loads((grpo.run / "run.json").read_text())
     assert (record["format"], record["status"], record["versions"]["verl"]) == (1, "finished", "0.9.1")
     assert [row["step"] for row in grpo.metrics] == [0, 1, 2, 3]
-    assert {"config.yaml", "train.log", "rollouts"} < {path.name for path in grpo.run.iterdir()}
+    assert {"config.yaml", "train.log", "rollouts", "report.html"} < {path.name for path in grpo.run.iterdir()}
+
+
+def test_an_export_from_two_ranks_gives_the_trainers_logits(grpo, model):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    out, tokens = grpo.folder / "step two", torch.arange(40, 90)[None]
+    assert main(["export", str(grpo.run), "--step", "2", "--out", str(out)]) == 0
+    exported, trainers = (AutoModelForCausalLM.from_pretrained(each, dtype=torch.float32) for each in (out, model))
+    errors = []
+    for step in (2, 3):
+        trainers.load_state_dict(checkpoint_weights(grpo.run / f"global_step_{step}"))
+        logits = trainers(tokens).logits
+        errors.append(((exported(tokens).logits - logits).norm() / logits.norm()).item())
+    print(f"relative errors: {errors}")
+    assert errors[0] < torch.finfo(torch.bfloat16).eps < errors[1]
+    card = (out / "README.md").read_text()
+    assert "accuracy (1.0), flaky (1.0), position (0.5)" in card
+    assert f"| exam/pass@1 | {grpo.metrics[0]['val-core/exam/pass@1']:.3f} | " in card
+    assert str(grpo.folder) not in card
+
+
+def test_another_number_of_gpus_is_told_how_to_go_on(grpo):
+    config = compose(grpo.run / "config.yaml", ["trainer.n_gpus_per_node=1", f"trainer.default_local_dir='{grpo.run}'"])
+    with pytest.raises(InputError, match=r"saved by 2 GPU\(s\).*nanoverl export '.*global_step_3' --out DIR"):
+        plan_start(config.config, read_run(grpo.run)["trains"], read_all=True)
 
 
 def test_the_terminal_gets_a_line_a_step_and_verls_log_only_on_request(grpo, legacy_ppo):
@@ -326,6 +341,12 @@ sys.stdin.read()
 """
 
 
+def hide(folder, copy):
+    """From when the launcher has read it, and long before a worker needs it."""
+    wait_until(lambda: len(list(copy.glob("*.py"))) == 2)
+    folder.rename(folder.with_name("elsewhere"))
+
+
 @pytest.mark.full
 def test_a_run_joins_a_cluster_and_never_waits_for_what_it_lacks(tmp_path, model):
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
@@ -337,7 +358,15 @@ def test_a_run_joins_a_cluster_and_never_waits_for_what_it_lacks(tmp_path, model
         local["RAY_ADDRESS"] = cluster.stdout.readline().strip()
         command = [*NANOVERL, "train", "quickstart", *overrides(tmp_path, model), *INSPECT]
         too_large = launch(tmp_path, *command, "trainer.n_gpus_per_node=2", **local)
-        fitting = launch(tmp_path, *command, **local).succeeded()
+        own = tmp_path / "only here"
+        own.mkdir()
+        (own / "sizes.py").write_text("SEVEN = 7\n")
+        (own / "mine.py").write_text("from sizes import SEVEN\ndef seven(rollout): return SEVEN\n")
+        hiding = threading.Thread(target=hide, args=(own, tmp_path / "run/reward_files/0"), daemon=True)
+        hiding.start()
+        fitting = launch(tmp_path, *command, "nanoverl.rewards.mine.fn='only here/mine.py:seven'", **local).succeeded()
+    assert not own.exists()
+    assert fitting.metrics[1]["reward/mine"] == 7
     assert too_large.code == 1
     assert "needs 1 node(s) with 2 GPU and 6 CPU free in Ray" in too_large.stderr
     assert seen(fitting, 1)["environment"]["VLLM_DISABLE_COMPILE_CACHE"] == "1"

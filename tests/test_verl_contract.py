@@ -33,6 +33,20 @@ def test_verl_is_the_pinned_release():
         (f"{V1}._compute_old_log_prob", "self batch metrics"),
         (f"{V1}._compute_advantage", "self batch metrics"),
         (f"{V1}._update_actor", "self batch metrics"),
+        (f"{V1}._setup", "self"),
+        (f"{V1}.step", "self metrics timing_raw"),
+        (f"{V1}._balance_batch", "self batch metrics"),
+        (f"{V1}._compute_metrics", "self batch metrics timing_raw global_steps epoch"),
+        *(
+            (f"{each}.{name}", "self")
+            for each in (V1, LEGACY)
+            for name in ("_save_checkpoint", "_shutdown_dump_executor")
+        ),
+        (f"{LEGACY}._get_gen_batch", "self batch"),
+        (f"{ENGINE}WithLMHead.prepare_model_inputs", "self micro_batch"),
+        (f"{ENGINE}WithLMHead.prepare_model_outputs", "self output output_args micro_batch"),
+        ("verl.workers.utils.losses:ppo_loss", "config model_output data dp_group"),
+        ("verl.trainer.ppo.v1.replay_buffer:ReplayBuffer._wait_for_next_poll", "self"),
         (f"{V1}._update_critic", "self batch metrics"),
         (f"{V1}._val_metrics_update", "self data_sources sample_uids reward_extra_infos_dict"),
         (f"{LEGACY}.__init__", "self config tokenizer role_worker_mapping resource_pool_manager"),
@@ -64,6 +78,12 @@ VLLM_SERVER = "workers/rollout/vllm_rollout/vllm_async_server.py"
         ("workers/rollout/replica.py", "self._server_address", "CpuReplica sets it"),
         ("workers/engine_workers.py", 'resume(tags=["kv_cache"])', "the CPU server wakes at this call"),
         ("trainer/ppo/v1/trainer_base.py", "return TRAINER_REGISTRY[name]", "the runner puts its trainer there"),
+        ("trainer/ppo/v1/trainer_base.py", "worker_group._dispatch_info[role] =", "it gives the number of ranks"),
+        ("trainer/ppo/v1/trainer_base.py", "if self.config.trainer.save_freq > 0 and", "a stop sets it in mid-step"),
+        ("trainer/ppo/ray_trainer.py", "if self.config.trainer.save_freq > 0 and", "a stop sets it in mid-step"),
+        ("workers/utils/losses.py", '= data["batch_num_tokens"]', "the shortcut's loss replaces that divisor"),
+        ("workers/utils/losses.py", '= data["global_batch_size"]', "the shortcut's loss replaces that divisor"),
+        ("utils/checkpoint/fsdp_checkpoint_manager.py", "model_world_size_{self.world_size}", "it tells the ranks"),
         ("trainer/ppo/v1/replay_buffer.py", "time.sleep(self.poll_interval)", "the trainer shortens it"),
         ("trainer/ppo/v1/replay_buffer.py", "no materializable trajectories", "the launcher looks for the cause"),
         ("trainer/ppo/v1/agent_loop_tq.py", "Error in _run_prompt", "the launcher finds the cause after it"),

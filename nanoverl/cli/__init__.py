@@ -6,9 +6,9 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
-from nanoverl.errors import InputError, RunError
+from nanoverl.errors import InputError, Interrupted, RunError
 
-COMMANDS = ("prepare", "check", "train", "score", "eval", "compare", "report")
+COMMANDS = ("prepare", "check", "train", "score", "eval", "compare", "report", "export")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,6 +37,9 @@ def exit_code(command: Callable[[], int | None]) -> int:
     except (RunError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    except Interrupted as error:
+        print(error, file=sys.stderr)
+        return 128 + error.signal
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130

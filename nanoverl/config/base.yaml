@@ -12,6 +12,13 @@ nanoverl:
   model_revision: null     # a hub branch, tag or commit of actor_rollout_ref.model.path
   allow_overlap: false     # let validation problems also be in the training data
   saved_rollout_characters: 500000  # how much of each step goes to rollouts/
+  skip_zero_advantage: true  # leave rollouts with no gradient out of the update, where that is exact
+  old_log_prob_every: 10   # where the pass is redundant, run it only this often, for entropy and the sampler check
+  node_wait_seconds: 600   # under Slurm, how long Ray may take to start on all nodes
+  on_save:                 # what to do with each checkpoint, beside the run
+    push: null             # a hub repository, which gets a branch for each step
+    command: null          # a shell command. It finds the exported model in $NANOVERL_MODEL
+    deadline: 3600         # seconds for each of these
   presets:                 # how presets in data.*_files are prepared; null: their own wording, "": none
     instruction: null
     system_prompt: null

@@ -12,7 +12,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from nanoverl.config.device import choose_device
+from nanoverl.config.device import choose_device, fit_allocation
 from nanoverl.config.keys import check_setting
 from nanoverl.config.old_keys import inert_settings, translate
 from nanoverl.config.recipe import RECIPES, Layer, find_recipe, override_layer, recipe_layers
@@ -44,6 +44,7 @@ def compose(recipe: str, overrides: Sequence[str] = ()) -> Composed:
     _tidy(tree, given)
     notices += inert_settings(tree, given)
     wire_rewards(tree, given, notices)
+    fit_allocation(tree, given)
     choose_device(tree, given, notices)
     try:
         config = OmegaConf.create(tree)

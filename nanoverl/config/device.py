@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from nanoverl.config.slurm import slurm_allocation
 from nanoverl.config.tree import ABSENT, ACTOR, MODEL, REF, ROLLOUT, Tree, get, put
 from nanoverl.errors import InputError
 
@@ -31,6 +32,15 @@ def cluster_address(configured: str | None) -> str | None:
     """The running Ray cluster to join, or None to start one for this run."""
     address = configured or os.environ.get("RAY_ADDRESS")
     return None if address in (None, "", "local") else address
+
+
+def fit_allocation(tree: Tree, given: set[str]) -> None:
+    """Inside a Slurm job, the run takes the nodes and GPUs that it was given, unless the user says otherwise."""
+    allocation = slurm_allocation()
+    if allocation and not cluster_address(get(tree, "ray_kwargs.ray_init.address")):
+        for key, count in (("trainer.nnodes", allocation.nodes), ("trainer.n_gpus_per_node", allocation.gpus)):
+            if count and key not in given:
+                put(tree, key, count)
 
 
 def choose_device(tree: Tree, given: set[str], notices: list[str]) -> None:
@@ -71,7 +81,7 @@ def _required(tree: Tree) -> dict[str, Any]:
         f"{ACTOR}.ulysses_sequence_parallel_size": 1,
         "critic.ulysses_sequence_parallel_size": 1,
     }
-    if not cluster_address(get(tree, "ray_kwargs.ray_init.address")):
+    if not cluster_address(get(tree, "ray_kwargs.ray_init.address")) and not slurm_allocation():
         keys["trainer.nnodes"] = 1
     if get(tree, f"{MODEL}.lora_rank") or get(tree, f"{MODEL}.lora_adapter_path"):
         keys[f"{MODEL}.lora.merge"] = True  # the sampler takes whole weights

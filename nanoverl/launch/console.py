@@ -1,29 +1,24 @@
-"""What the terminal shows of a run: a progress bar and a line for each step. All other output goes to a file."""
+"""What the terminal shows of a run: a progress bar and a line for each step."""
 
 import contextlib
 import os
 import sys
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from tqdm import tqdm
 
 
 @contextlib.contextmanager
-def output_to(path: Path | str) -> Iterator[tuple[TextIO, TextIO]]:
-    """Send the output of this process and its children to a file, and yield the real stdout and stderr."""
+def silenced() -> Iterator[None]:
+    """Drop the output of this process and its children."""
     sys.stdout.flush()
     sys.stderr.flush()
-    with (
-        open(path, "a", buffering=1, errors="backslashreplace") as file,
-        os.fdopen(os.dup(1), "w", buffering=1, errors="backslashreplace") as out,
-        os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace") as err,
-    ):
-        os.dup2(file.fileno(), 1)
-        os.dup2(file.fileno(), 2)
+    with open(os.devnull, "w") as null, os.fdopen(os.dup(1), "w") as out, os.fdopen(os.dup(2), "w") as err:
+        os.dup2(null.fileno(), 1)
+        os.dup2(null.fileno(), 2)
         try:
-            yield out, err
+            yield
         finally:
             sys.stdout.flush()
             sys.stderr.flush()
@@ -31,27 +26,29 @@ def output_to(path: Path | str) -> Iterator[tuple[TextIO, TextIO]]:
             os.dup2(err.fileno(), 2)
 
 
-class Progress:
-    def __init__(self, out: TextIO, err: TextIO, first_step: int, steps: int | None):
-        self.out, self.steps = out, steps
-        self.bar = tqdm(
-            total=steps, initial=first_step, desc="starting", unit="step", file=err, disable=None, leave=False
-        )
+def say(text: str) -> None:
+    """Print above the progress bar. A closed terminal or pipe is no reason to lose a run."""
+    encoding = sys.stdout.encoding or "utf-8"
+    with contextlib.suppress(OSError), tqdm.external_write_mode():
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
-    def say(self, text: str) -> None:
-        with contextlib.suppress(OSError):  # a closed terminal or pipe is no reason to lose a run
-            self.bar.clear()
-            print(text, file=self.out, flush=True)
-            self.bar.refresh()
+
+class Progress:
+    def __init__(self, first_step: int, steps: int | None):
+        self.steps = steps
+        self.bar = tqdm(total=steps, initial=first_step, desc="starting", unit="step", disable=None, leave=False)
+
+    def close(self) -> None:
+        self.bar.close()
 
     def show(self, row: dict[str, Any]) -> None:
         label = f"step {row['step']}/{self.steps or '?'}"
         self.bar.set_description("training", refresh=False)
         self.bar.update(row["step"] - self.bar.n)
         if "timing_s/step" in row:
-            self.say(f"{label}  {step_line(row)}")
+            say(f"{label}  {step_line(row)}")
         for source in validated_sources(row):
-            self.say(f"{label}  validation on {source}: {validation_line(row, source)}")
+            say(f"{label}  validation on {source}: {validation_line(row, source)}")
 
 
 def step_line(row: dict[str, Any]) -> str:

@@ -1,17 +1,15 @@
 """The environment of a run's processes. Ray, torch and verl read theirs on import, so `prepare_process` comes first."""
 
-import contextlib
 import os
 import secrets
 import site
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
 
 from nanoverl.config.device import cluster_address
 from nanoverl.config.resources import ray_cpus
+from nanoverl.config.slurm import slurm_allocation
 
 _REGISTER_CPU = "nanoverl.plugin.cpu.register"
 _NO_REPORTS = {
@@ -26,6 +24,16 @@ def joins_cluster(config: DictConfig) -> bool:
     return cluster_address(config.ray_kwargs.ray_init.get("address")) is not None
 
 
+def spans_slurm_nodes(config: DictConfig) -> bool:
+    """A job of one node is a local run."""
+    allocation = slurm_allocation()
+    return allocation is not None and allocation.nodes > 1 and not joins_cluster(config)
+
+
+def is_local(config: DictConfig) -> bool:
+    return not joins_cluster(config) and not spans_slurm_nodes(config)
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -33,7 +41,7 @@ def usable_cores() -> int:
 def worker_variables(config: DictConfig) -> dict[str, str]:
     """For every process of the run. The user's own values stand, except for the choice of platform."""
     variables = dict(_NO_REPORTS)
-    if not joins_cluster(config):
+    if is_local(config):
         variables |= {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
     on_cpu = config.trainer.device == "cpu"
     if on_cpu:
@@ -41,6 +49,7 @@ def worker_variables(config: DictConfig) -> dict[str, str]:
         # The processes take turns on the same cores, so a waiting thread must not spin.
         variables |= {"OMP_NUM_THREADS": threads, "TQ_NUM_THREADS": threads, "OMP_WAIT_POLICY": "PASSIVE"}
         variables["VERL_DISABLE_FLASH_ATTN_CE"] = "1"  # verl would use that GPU kernel wherever it is installed
+        variables["RAY_ENABLE_ZERO_COPY_TORCH_TENSORS"] = "1"  # for the weights that go to the sampler
         # Otherwise each large tensor is mapped, faulted in page by page, and given back.
         variables |= {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
     variables = {name: os.environ.get(name, value) for name, value in variables.items()}
@@ -58,56 +67,64 @@ def prepare_process(config: DictConfig) -> None:
         return
     os.environ.update(
         RAY_ADDRESS="local",  # never a cluster that happens to be running here
-        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on Linux too, this is what keeps Ray on loopback
-        RAY_AUTH_MODE="token",  # other users of this machine can reach loopback
-        RAY_AUTH_TOKEN=secrets.token_hex(32),
+        RAY_AUTH_MODE="token",  # other users can reach Ray's ports, on loopback too
+        RAY_AUTH_TOKEN=secrets.token_hex(32),  # only its owner can read a process's environment
+        RAY_enable_worker_prestart="0",  # workers started ahead lack verl's environment, and are never used
     )
+    if is_local(config):
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this is what keeps Ray on loopback
     if config.trainer.device == "cpu":
-        os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # Ray would hold the logical GPUs against it
-        os.environ.pop("ROCR_VISIBLE_DEVICES", None)
         os.environ.setdefault("RAY_worker_niceness", "0")
+    tidy_devices(config.trainer.device == "cpu")
 
 
-@contextlib.contextmanager
-def ray_settings(config: DictConfig, variables: dict[str, str]) -> Iterator[None]:
-    """Put what Ray needs into `config.ray_kwargs`, from where verl passes it on, for the length of the block."""
-    variables = worker_variables(config) | variables
-    if joins_cluster(config):
-        _set_init(config, variables)
-        yield
-        return
+def tidy_devices(on_cpu: bool) -> None:
+    """Slurm sets both lists of GPUs, anew in each step, and verl refuses to start with both."""
+    if on_cpu or "CUDA_VISIBLE_DEVICES" in os.environ:
+        os.environ.pop("ROCR_VISIBLE_DEVICES", None)
+    if on_cpu:
+        os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # Ray would hold the logical GPUs against it
 
-    init = config.ray_kwargs.ray_init
-    resources = {"num_cpus": max(init.num_cpus or 0, _local_cpus(config))}
+
+def ray_home(scratch: Path) -> dict[str, str]:
+    """For a process that starts Ray, which asks the cloud metadata addresses where it runs unless it has this file."""
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
+
+
+def node_resources(config: DictConfig) -> dict[str, int]:
+    """On GPUs verl may add pools for servers, and these need logical CPUs for each GPU too."""
+    asked = config.ray_kwargs.ray_init.num_cpus or 0
     if config.trainer.device == "cpu":
-        resources["num_gpus"] = config.trainer.n_gpus_per_node
-    with tempfile.TemporaryDirectory(prefix="nanoverl-") as scratch:
+        return {"num_cpus": max(asked, ray_cpus(config)), "num_gpus": config.trainer.n_gpus_per_node}
+    return {"num_cpus": max(asked, usable_cores(), 3 * ray_cpus(config) // config.trainer.nnodes)}
+
+
+def forks_workers(config: DictConfig) -> bool:
+    """A fork has the imports and the hash seed of its parent, so not where the user asks for others."""
+    own = [
+        *config.ray_kwargs.ray_init.get("runtime_env", {}).values(),
+        config.actor_rollout_ref.rollout.full_determinism,
+    ]
+    return config.trainer.device == "cpu" and is_local(config) and not any(own)
+
+
+def set_ray_options(config: DictConfig, variables: dict[str, str], scratch: Path, address: str | None) -> None:
+    """Put what Ray needs into `config.ray_kwargs`, from where verl passes it on. `address` is that under Slurm."""
+    variables = worker_variables(config) | variables
+    settings: dict[str, object] = {"address": address, "num_cpus": None} if address else {}
+    if not joins_cluster(config):
+        variables["HOME"] = str(Path.home())  # Ray itself has a scratch one
+    if is_local(config):
+        settings |= node_resources(config)
+        settings["include_dashboard"] = config.ray_kwargs.ray_init.get("include_dashboard", False)
         if _one_process_group(config):  # torch's default meeting point listens on every interface
             variables["DIST_INIT_METHOD"] = f"file://{scratch}/store"
-        # Ray asks the cloud metadata addresses where it runs, unless its home folder has this file.
-        Path(scratch, "ray_bootstrap_config.yaml").write_text("{}\n")
-        home = str(Path.home())
-        _set_init(
-            config, variables | {"HOME": home}, include_dashboard=init.get("include_dashboard", False), **resources
-        )
-        os.environ.update(HOME=scratch, PYTHONUSERBASE=site.getuserbase())
-        try:
-            yield
-        finally:
-            os.environ["HOME"] = home
-
-
-def _local_cpus(config: DictConfig) -> int:
-    """On GPUs verl may add pools for servers, and these need logical CPUs for each GPU too."""
-    return ray_cpus(config) if config.trainer.device == "cpu" else max(usable_cores(), 3 * ray_cpus(config))
+    own = OmegaConf.select(config, "ray_kwargs.ray_init.runtime_env.env_vars") or {}
+    settings["runtime_env"] = {"env_vars": variables | {name: str(value) for name, value in own.items()}}
+    OmegaConf.update(config, "ray_kwargs.ray_init", settings, force_add=True)
 
 
 def _one_process_group(config: DictConfig) -> bool:
     servers = config.reward.reward_model.enable or config.distillation.enabled
     return not servers and config.trainer.v1.trainer_mode != "separate_async"
-
-
-def _set_init(config: DictConfig, variables: dict[str, str], **settings: object) -> None:
-    own = OmegaConf.select(config, "ray_kwargs.ray_init.runtime_env.env_vars") or {}
-    settings["runtime_env"] = {"env_vars": variables | {name: str(value) for name, value in own.items()}}
-    OmegaConf.update(config, "ray_kwargs.ray_init", settings, force_add=True)

@@ -1,9 +1,11 @@
-"""`nanoverl train`: check, run verl, and leave a run folder with a Hugging Face model."""
+"""`nanoverl train`: check, run verl, and leave a run folder with a Hugging Face model and a report."""
 
 import contextlib
-import json
 import os
 import re
+import secrets
+import signal
+import time
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,49 +13,127 @@ from pathlib import Path
 from omegaconf import DictConfig, OmegaConf
 
 from nanoverl.config import Composed
-from nanoverl.errors import InputError, RunError, root_cause
+from nanoverl.config.slurm import slurm_allocation
+from nanoverl.errors import InputError, Interrupted, RunError, root_cause
 from nanoverl.formats import write_text
 from nanoverl.launch.check import check
-from nanoverl.launch.check.folder import first_step, run_identity
-from nanoverl.launch.console import Progress, before_and_after, output_to
-from nanoverl.launch.environment import ray_settings
-from nanoverl.launch.follow import following
+from nanoverl.launch.check.report import Report
+from nanoverl.launch.console import Progress, before_and_after, say
+from nanoverl.launch.driver import Driver, waiting_driver
+from nanoverl.launch.follow import Follower
+from nanoverl.launch.hooks import Hooks
 from nanoverl.launch.inputs import locate_model
+from nanoverl.launch.resume import Start, plan_start
+from nanoverl.launch.reward_files import send_reward_files
+from nanoverl.launch.signals import Signals, catching_signals
+from nanoverl.launch.slurm import requeue
+from nanoverl.launch.supervise import POLL_SECONDS, Recorder, feed_rows, metrics_feed, supervise
+from nanoverl.report import write_report
+from nanoverl.runs.checkpoints import checkpoint_metrics, checkpoint_steps, roll_back
 from nanoverl.runs.export import export_model
-from nanoverl.runs.folder import locked, read_run, saved_step, write_run
+from nanoverl.runs.folder import STOP, locked, read_run, stop_requested, write_run
 from nanoverl.runs.metrics import MetricsLog, read_metrics
 from nanoverl.runs.rollouts import drop_rollouts_after
 
-_OWN_FEED = ".metrics-feed.jsonl"
-
 
 def train(composed: Composed, *, verbose: bool = False) -> None:
-    """This takes over the process: it sets environment variables, and redirects its output while verl runs."""
-    report = check(composed, about_to_train=True)
-    print(report.text(details=verbose), flush=True)
-    report.raise_errors()
-    config, run = report.config, Path(composed.config.trainer.default_local_dir).expanduser()
-    start, evaluate_only = first_step(config), config.trainer.val_only
-    steps = report.schedule.steps if report.schedule else None
-
-    with locked(run):
-        complete = steps is not None and start >= steps and not evaluate_only
-        if complete and read_run(run).get("status") == "finished" and (run / "model").is_dir():
-            print(f"{run} has already finished, at step {start}. For a new run, set another trainer.default_local_dir.")
+    """This sets environment variables of the process, and handles its signals while it runs."""
+    users_environment = dict(os.environ)
+    with catching_signals() as signals, contextlib.ExitStack() as stack:
+        drivers: list[Driver] = []
+        report = check(
+            composed, before_training=lambda config: drivers.append(stack.enter_context(waiting_driver(config)))
+        )
+        say(report.text(details=verbose))
+        report.raise_errors()
+        config, run = report.config, Path(report.config.trainer.default_local_dir)
+        stack.enter_context(locked(run))
+        hooks = stack.enter_context(contextlib.closing(Hooks(run, config.nanoverl.on_save, users_environment, say)))
+        start = plan_start(config, report.identity, read_all=True)
+        for notice in start.notices:
+            say(f"warning: {notice}")
+        if _has_finished(report, start):
+            say(f"{run} has already finished, at step {start.step}. For a new run, change trainer.default_local_dir.")
         else:
-            model = composed.config.actor_rollout_ref.model
-            config.actor_rollout_ref.model.path = locate_model(model.path, config.nanoverl.model_revision, weights=True)
-            write_text(run / "config.yaml", OmegaConf.to_yaml(composed.config))
-            with _recording_status(run, trains=run_identity(composed.config), steps=steps):
-                if not complete:
-                    print(f"{f'Resuming from step {start}' if start else 'Starting'}. verl's log: {run / 'train.log'}")
-                    _run_verl(config, run, start, steps, verbose)
-                if not evaluate_only:
-                    _export(config, run)
-    if not evaluate_only:
-        print(f"Model: {run / 'model'}")
+            try:
+                _train(composed, report, start, drivers[0], hooks, signals, verbose)
+            finally:
+                _report(run)
+        while hooks.advance():
+            time.sleep(POLL_SECONDS)
+    if not config.trainer.val_only:
+        say(f"Model: {_short(run / 'model')}")
     for line in before_and_after(read_metrics(run)):
-        print(line)
+        say(line)
+
+
+def _has_finished(report: Report, start: Start) -> bool:
+    run = Path(report.config.trainer.default_local_dir)
+    record = read_run(run)
+    steps = report.schedule.steps if report.schedule else None
+    done = steps is not None and start.step >= steps and not report.config.trainer.val_only
+    return done and record.get("status") == "finished" and (run / "model").is_dir()
+
+
+def _train(
+    composed: Composed, report: Report, start: Start, driver: Driver, hooks: Hooks, signals: Signals, verbose: bool
+) -> None:
+    config, run = report.config, Path(report.config.trainer.default_local_dir)
+    steps, evaluate_only = report.schedule.steps if report.schedule else None, config.trainer.val_only
+    model = composed.config.actor_rollout_ref.model
+    config.actor_rollout_ref.model.path = locate_model(model.path, config.nanoverl.model_revision, weights=True)
+    write_text(run / "config.yaml", OmegaConf.to_yaml(composed.config))
+    wandb_id = (start.step and read_run(run).get("wandb_id")) or secrets.token_hex(8)
+    with _recording_status(run, trains=report.identity, steps=steps, wandb_id=wandb_id):
+        metrics = _go_back_to(config, start)
+        if _point_verl_at(report, start, metrics):
+            opening = f"Resuming from step {start.step}" if start.step else "Starting"
+            say(f"{opening}. verl's log: {_short(run / 'train.log')}")
+            wandb = {"WANDB_RUN_ID": wandb_id, "WANDB_RESUME": "allow"}
+            variables = {name: os.environ.get(name, value) for name, value in wandb.items()}
+            with contextlib.closing(Progress(start.step, steps)) as progress:
+                recorder = Recorder(config, metrics, progress, verbose)
+                variables |= send_reward_files(config)
+                supervise(config, variables, driver, recorder, hooks, signals)
+        step = max(checkpoint_steps(run), default=start.step)
+        if stop_requested(run) and not evaluate_only and (steps is None or step < steps):
+            _leave(run, step, signals)
+        if not evaluate_only:
+            export_model(run if step > start.step else start.checkpoint or run, out=run / "model")
+
+
+def _go_back_to(config: DictConfig, start: Start) -> MetricsLog:
+    """Forget the steps after the checkpoint, and recover those before it that the launcher had not yet stored."""
+    run = Path(config.trainer.default_local_dir)
+    roll_back(run, start.step if start.step in checkpoint_steps(run) else 0)
+    drop_rollouts_after(run, start.step)
+    (run / STOP).unlink(missing_ok=True)
+    unstored = [*feed_rows(Follower(metrics_feed(config), from_start=True)), checkpoint_metrics(run, start.step)]
+    return MetricsLog(run, start.step, unstored)
+
+
+def _point_verl_at(report: Report, start: Start, metrics: MetricsLog) -> bool:
+    """Returns whether verl has anything to do. A resumed run validates first only if its step still lacks that."""
+    trainer, schedule = report.config.trainer, report.schedule
+    trainer.resume_mode = "resume_path" if start.checkpoint else "disable"
+    trainer.resume_from_path = start.checkpoint and str(start.checkpoint)
+    if trainer.val_only or not (schedule and metrics.rows):
+        return trainer.val_only or not schedule or start.step < schedule.steps
+    at_end = start.step >= schedule.steps
+    due = schedule.test_freq > 0 and (at_end or start.step % schedule.test_freq == 0)
+    trainer.val_before_train = due and not any(key.startswith("val-") for key in metrics.rows[-1])
+    trainer.val_only = at_end
+    return trainer.val_before_train or not at_end
+
+
+def _leave(run: Path, step: int, signals: Signals) -> None:
+    (run / STOP).unlink()
+    number = signals.received[0] if signals.received else signal.SIGTERM
+    if number == signal.SIGUSR1 and (job := slurm_allocation()):
+        write_run(run, "interrupted")
+        say(f"Saved step {step}. Requeueing job {job.job}.")
+        requeue(job)
+    raise Interrupted(f"Stopped after step {step}, which is saved. The same command resumes.", number)
 
 
 @contextlib.contextmanager
@@ -61,15 +141,16 @@ def _recording_status(run: Path, **fields: object) -> Iterator[None]:
     write_run(run, "running", **fields)
     try:
         yield
-    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the second
+    except KeyboardInterrupt:
         write_run(run, "interrupted")
         raise
     except Exception as error:
         log = run / "train.log"
-        with contextlib.suppress(OSError), log.open("a", errors="backslashreplace") as file:
-            traceback.print_exc(file=file)
         cause = _cause(error, log)
-        write_run(run, "failed", error=cause)
+        with contextlib.suppress(OSError):  # the disk may be full
+            write_run(run, "failed", error=cause)
+            with log.open("a", errors="backslashreplace") as file:
+                traceback.print_exc(file=file)
         raise (InputError if isinstance(error, InputError) else RunError)(f"{cause}\nThe full log is {log}") from error
     write_run(run, "finished")
 
@@ -83,50 +164,14 @@ def _cause(error: Exception, log: Path) -> str:
     return cause
 
 
-def _run_verl(config: DictConfig, run: Path, start: int, steps: int | None, verbose: bool) -> None:
-    """Metrics come through verl's `file` logger, which both trainers have, but which starts its file anew each time."""
-    feed = _metrics_feed(config, run)
-    feed.unlink(missing_ok=True)
-    config.trainer.logger = list(dict.fromkeys([*config.trainer.logger, "file"]))
-    metrics, log = MetricsLog(run, start), run / "train.log"
-    drop_rollouts_after(run, start)
-
-    with output_to(log) as (out, err), contextlib.ExitStack() as stack:
-        progress = Progress(out, err, start, steps)
-        stack.callback(progress.bar.close)
-
-        def record(line: str) -> None:
-            entry = json.loads(line)
-            row = {"step": entry["step"], **entry["data"]}
-            metrics.add(row)
-            progress.show(row)
-
-        if feed.name == _OWN_FEED:
-            stack.callback(feed.unlink, missing_ok=True)
-        stack.enter_context(following(feed, record))
-        if verbose:
-            stack.enter_context(following(log, progress.say))
-        from nanoverl.plugin.runner import run_verl
-
-        with ray_settings(config, {"VERL_FILE_LOGGER_PATH": str(feed)}):
-            run_verl(config)
+def _report(run: Path) -> None:
+    """Also for a run that failed, which needs it most. Its own failure must not hide the run's outcome."""
+    try:
+        if read_metrics(run):
+            say(f"Report: {_short(write_report([run]).path)}")
+    except (InputError, OSError) as error:
+        say(f"warning: no report was written: {error}")
 
 
-def _metrics_feed(config: DictConfig, run: Path) -> Path:
-    """Where verl would write it, if the user asked for that logger too."""
-    trainer = config.trainer
-    if "file" not in trainer.logger:
-        return run.absolute() / _OWN_FEED
-    folder = Path(os.environ.get("VERL_FILE_LOGGER_ROOT", ".")).expanduser() / trainer.project_name
-    feed = Path(os.environ.get("VERL_FILE_LOGGER_PATH") or folder / f"{trainer.experiment_name}.jsonl").absolute()
-    feed.parent.mkdir(parents=True, exist_ok=True)
-    return feed
-
-
-def _export(config: DictConfig, run: Path) -> None:
-    step = saved_step(run)
-    if not step:
-        raise RunError(f"training ended, but {run} has no checkpoint from which to make model/")
-    with output_to(run / "train.log"):
-        trust = config.actor_rollout_ref.model.trust_remote_code
-        export_model(run / f"global_step_{step}", run / "model", trust_remote_code=trust)
+def _short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -12,10 +12,7 @@ from nanoverl.errors import RunError
 def run_verl(config: DictConfig) -> None:
     """Start Ray or join it, and train. Leaving `ray.init` to verl is what gives the workers verl's environment."""
     auto_set_device(config)
-    try:
-        run_ppo(config, task_runner_class=ray.remote(num_cpus=0)(Runner))
-    finally:
-        ray.shutdown()
+    run_ppo(config, task_runner_class=ray.remote(num_cpus=0)(Runner))
 
 
 class Runner:
@@ -43,6 +40,9 @@ def _run_v1(config: DictConfig) -> None:
 
     from nanoverl.plugin.trainer import trainer_class
 
+    key = "actor_rollout_ref.rollout.agent.agent_loop_manager_class"
+    if config.trainer.device == "cpu" and not OmegaConf.select(config, key):
+        OmegaConf.update(config, key, "nanoverl.plugin.cpu.rollout.AnnouncingManager", force_add=True)
     # Under the mode's own name: verl takes every name but "sync" for an asynchronous mode.
     mode = config.trainer.v1.trainer_mode
     TRAINER_REGISTRY[mode] = trainer_class(mode)

@@ -6,6 +6,8 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import json
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -17,6 +19,7 @@ from typing import Any
 from nanoverl.errors import InputError
 from nanoverl.grading.workers import WorkerPool, WorkerTimeout
 
+COPIES = "NANOVERL_REWARD_COPIES"  # for a node that lacks a reward file: JSON, from its folder to a copy of that
 WORKERS_PER_TERM = 8  # started only as calls overlap; a term that waits on a service wants more than one a core
 
 
@@ -26,6 +29,8 @@ def load_function(reference: str) -> Callable:
     if not source or not name:
         raise InputError(f"{reference!r} must have the form module:function or file.py:function")
     path = Path(source).expanduser().resolve() if source.endswith(".py") else None
+    if path and not path.is_file() and (copy := json.loads(os.environ.get(COPIES, "{}")).get(str(path.parent))):
+        path = Path(copy, path.name)
     if path and not path.is_file():
         raise InputError(f"the reward file {path} does not exist")
     try:

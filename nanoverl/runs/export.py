@@ -1,32 +1,79 @@
 """Turn one of verl's checkpoints into a folder that transformers and vLLM load."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
-from nanoverl.errors import RunError
+import yaml
+
+from nanoverl.config.tree import get
+from nanoverl.errors import InputError, RunError
+from nanoverl.formats import write_json
+from nanoverl.runs.card import model_card
+from nanoverl.runs.checkpoints import checkpoint_path, checkpoint_steps, damage
 
 
-def export_model(checkpoint: Path, out: Path, *, trust_remote_code: bool = False) -> None:
-    """`out` is replaced only once the new model is whole."""
-    actor = checkpoint / "actor"
+def find_checkpoint(source: Path, step: int | None = None) -> tuple[Path, int]:
+    """The run and the step that `source`, a run or one of its checkpoints, stands for: by default the newest whole."""
+    run = source.expanduser().absolute()
+    if named := re.fullmatch(r"global_step_(\d+)", run.name):
+        if step not in (None, int(named[1])):
+            raise InputError(f"{source} is not step {step}. Name the run, or leave out --step")
+        run, step = run.parent, int(named[1])
+    steps, faults = checkpoint_steps(run), []
+    if not steps:
+        raise InputError(f"{run} has no global_step_N checkpoint" if run.is_dir() else f"{run} does not exist")
+    if step is not None and step not in steps:
+        raise InputError(f"{run} has no step {step}. It has: {', '.join(map(str, reversed(steps)))}")
+    for each in steps if step is None else [step]:
+        if not (fault := damage(run, each, part="actor/")):
+            return run, each
+        faults.append(f"global_step_{each}: {fault}")
+    raise InputError(f"{run} has no whole checkpoint to export ({'; '.join(faults)})")
+
+
+def export_model(source: Path, *, step: int | None = None, out: Path | None = None) -> Path:
+    """`out`, by default RUN/models/step_N, is replaced only once the new model is whole."""
+    run, step = find_checkpoint(source, step)
+    out = (out or run / "models" / f"step_{step}").expanduser().absolute()
+    _require_replaceable(out)
+    actor = checkpoint_path(run, step) / "actor"
+    config = yaml.safe_load((run / "config.yaml").read_text()) if (run / "config.yaml").is_file() else {}
+    trust_remote_code = bool(get(config, "actor_rollout_ref.model.trust_remote_code"))
+    out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
         model = Path(scratch, "model")
-        ready = actor / "model" / "huggingface"  # Megatron's checkpoints hold Hugging Face weights already
-        if any(ready.glob("*.safetensors")):
-            shutil.copytree(ready, model)
+        # Megatron's checkpoints hold Hugging Face weights already, and so does one with hf_model alone.
+        ready = [
+            each for each in (actor / "model/huggingface", actor / "huggingface") if any(each.glob("*.safetensors"))
+        ]
+        if ready and not any(actor.glob("model_world_size_*")):
+            shutil.copytree(ready[0], model)
         else:
             _merge_shards(actor, model, trust_remote_code)
         if (model / "lora_adapter").is_dir():
             _merge_adapter(model, trust_remote_code)
+        _set_end_tokens(model, trust_remote_code)
+        (model / "README.md").write_text(model_card(run, step, config), encoding="utf-8")
         for weights in model.glob("*.safetensors"):  # saved for their owner alone, whatever the umask
             shutil.copymode(model / "config.json", weights)
         if out.exists():
             out.rename(Path(scratch, "previous"))
         model.rename(out)
+    return out
+
+
+def _require_replaceable(out: Path) -> None:
+    card = out / "README.md"
+    ours = card.is_file() and "- nanoverl\n" in card.read_text(errors="replace") and (out / "config.json").is_file()
+    if out.exists() and not (out.is_dir() and (ours or not any(out.iterdir()))):
+        raise InputError(f"{out} exists, and is neither empty nor an earlier export. Move it, or choose another --out")
 
 
 def _merge_shards(actor: Path, model: Path, trust_remote_code: bool) -> None:
@@ -36,7 +83,7 @@ def _merge_shards(actor: Path, model: Path, trust_remote_code: bool) -> None:
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
     if result.returncode:
         cause = (result.stderr.strip().splitlines() or [f"exit code {result.returncode}"])[-1]
-        raise RunError(f"verl's merger could not read {actor}: {cause}")
+        raise RunError(f"verl's merger could not export {actor}: {cause}")
 
 
 def _merge_adapter(model: Path, trust_remote_code: bool) -> None:
@@ -50,3 +97,17 @@ def _merge_adapter(model: Path, trust_remote_code: bool) -> None:
         file.unlink()
     merged.save_pretrained(model)
     shutil.rmtree(model / "lora_adapter")
+
+
+def _set_end_tokens(model: Path, trust_remote_code: bool) -> None:
+    """In training, the tokenizer's end token stopped a response too. transformers goes by this file alone."""
+    from transformers import AutoTokenizer
+
+    from nanoverl.generation.text import end_token_ids
+
+    path = model / "generation_config.json"
+    settings = json.loads(path.read_text()) if path.is_file() else {}
+    tokenizer = AutoTokenizer.from_pretrained(model, trust_remote_code=trust_remote_code)
+    ends = sorted(end_token_ids(tokenizer, SimpleNamespace(**settings)))
+    settings.pop("_from_model_config", None)  # with which transformers would prefer config.json
+    write_json(path, settings | {"eos_token_id": ends if len(ends) > 1 else ends[0]})

@@ -1,8 +1,9 @@
-"""A run's `run.json`, its lock, and what its checkpoints say about it."""
+"""A run's `run.json`, its lock, and the request that it stop."""
 
 import contextlib
 import fcntl
 import json
+import os
 import platform
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -14,6 +15,7 @@ from nanoverl.errors import InputError
 from nanoverl.formats import write_json
 
 FORMAT = 1
+STOP = "STOP"  # a file of this name asks the trainer to finish its step, save and exit
 _PACKAGES = ("nanoverl", "verl", "torch", "ray", "transformers", "vllm", "math-verify")
 
 
@@ -58,8 +60,5 @@ def locked(run: Path, option: str = "trainer.default_local_dir") -> Iterator[Non
         yield
 
 
-def saved_step(run: Path) -> int:
-    """The step of the checkpoint from which verl would resume, or 0."""
-    tracker = run / "latest_checkpointed_iteration.txt"
-    text = tracker.read_text().strip() if tracker.is_file() else ""
-    return int(text) if text.isdigit() and (run / f"global_step_{text}").is_dir() else 0
+def stop_requested(run: Path) -> bool:
+    return STOP in os.listdir(run)  # unlike a look-up by name, a listing is not answered from NFS's cache

@@ -1,6 +1,7 @@
 """`metrics.jsonl`: one flat object for each step."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,18 @@ def read_metrics(run: Path) -> list[dict[str, Any]]:
 class MetricsLog:
     """Continues a run's metrics from a checkpoint. Later rows describe weights that are lost, so they go."""
 
-    def __init__(self, run: Path, from_step: int):
+    def __init__(self, run: Path, from_step: int, unstored: Iterable[dict[str, Any]] = ()):
+        """`unstored` are rows that a killed run may have logged without storing. They only fill in missing steps."""
         self.path = run / "metrics.jsonl"
-        self.rows = [row for row in read_metrics(run) if from_step and row["step"] <= from_step]
+        by_step: dict[int, dict[str, Any]] = {}
+        for row in filter(None, (*read_metrics(run), *unstored)):
+            if from_step and row["step"] <= from_step:
+                by_step.setdefault(row["step"], row)
+        self.rows = [by_step[step] for step in sorted(by_step)]
         self._rewrite()
 
     def add(self, row: dict[str, Any]) -> None:
-        if self.rows and self.rows[-1]["step"] == row["step"]:  # a resumed run starts by validating its checkpoint
+        if self.rows and self.rows[-1]["step"] == row["step"]:  # the validation that a kill had cut off
             self.rows[-1] |= row
             self._rewrite()
         else:

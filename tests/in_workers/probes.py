@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import time
 from pathlib import Path
 
@@ -30,6 +31,14 @@ def flaky(rollout):
         while True:
             time.sleep(1)
     return 0.8 if mode == "flat" else 0.0
+
+
+def gate(rollout):
+    """Waits in a training step while the test keeps the gate closed."""
+    while "Question" in rollout.prompt and "read the problem" not in rollout.response and Path("gate-closed").exists():
+        Path("gate-reached").touch()
+        time.sleep(0.1)
+    return 0.0
 
 
 def position(rollouts):
@@ -70,3 +79,13 @@ class Inspector:
         ]
         seen = {"asleep": asleep, "environment": dict(os.environ), "rows": rows}
         Path(f"seen-{global_step}.json").write_text(json.dumps(seen))
+
+
+class DiskFiller:
+    """After a save, leaves room for logs, but not for another checkpoint."""
+
+    def __init__(self, config):
+        self.disk = Path(config.trainer.default_local_dir).parent
+
+    def on_save(self, **_):
+        (self.disk / "filler").write_bytes(bytes(shutil.disk_usage(self.disk).free - 500_000))

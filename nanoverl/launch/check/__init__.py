@@ -1,50 +1,58 @@
 """The pre-flight check: every mistake that can be found with no GPU, no Ray and no model weights, all at once."""
 
 import copy
-import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from omegaconf import DictConfig
 
 from nanoverl.config import Composed
 from nanoverl.errors import InputError
 from nanoverl.launch.check.data import check_data, check_prompts, load_data
 from nanoverl.launch.check.folder import check_disk, check_folder
 from nanoverl.launch.check.machine import check_machine
-from nanoverl.launch.check.options import check_options, check_ranges
+from nanoverl.launch.check.options import check_options, check_ranges, describe_shortcuts
 from nanoverl.launch.check.report import Report
 from nanoverl.launch.check.reward import check_reward
 from nanoverl.launch.check.sizes import check_context, check_sizes, check_steps
-from nanoverl.launch.console import output_to
+from nanoverl.launch.console import silenced
 from nanoverl.launch.environment import prepare_process
 from nanoverl.launch.inputs import data_entries, is_remote, locate_data, locate_model
 
 
-def check(composed: Composed, *, about_to_train: bool = False) -> Report:
-    """A machine that lacks GPUs is an error only if it is `about_to_train`: a login node has none."""
+def check(composed: Composed, *, before_training: Callable[[DictConfig], None] | None = None) -> Report:
+    """A launcher passes `before_training`, which is called before the slow checks, once this machine is known to do.
+
+    Without it, a lack of GPUs is only a warning: a login node has none.
+    """
     report = Report(copy.deepcopy(composed.config), notices=list(composed.notices))
     config = report.config
     check_ranges(report)
     if report.errors:  # the arithmetic below would be nonsense
         return report
     prepare_process(config)
-    check_machine(report, about_to_train)
-    if about_to_train and report.errors:  # no downloads for a run that can't start here
-        return report
+    check_machine(report, about_to_train=before_training is not None)
+    if before_training:
+        if report.errors:  # no downloads for a run that can't start here
+            return report
+        before_training(config)
     config.trainer.default_local_dir = str(Path(config.trainer.default_local_dir).expanduser().absolute())
     located = [split for split in ("train", "val") if _locate_split(report, split)]
 
-    with output_to(os.devnull):  # verl and its libraries talk a lot as they load
+    with silenced():  # verl and its libraries talk a lot as they load
         model = _load_model(report)
         from nanoverl.plugin.preflight import prompt_builder, uses_critic, verl_objections
 
         if model is None:
             config.critic.enable = False  # validating it would only fail on the model again
         check_options(report)
+        describe_shortcuts(report)
         check_sizes(report, uses_critic(config))
         report.errors += verl_objections(config)
-        with report.collecting():
-            check_folder(report, composed.config)
         data = {split: rows for split in located if (rows := load_data(report, split)) is not None}
+        with report.collecting():
+            check_folder(report, composed.config, data.get("train"))
         check_data(report, data, data_entries(composed.config, "train") if "train" in data else [])
         render = None
         if model is not None:

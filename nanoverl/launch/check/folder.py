@@ -3,63 +3,44 @@
 import math
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import xxhash
 from omegaconf import DictConfig
 
 from nanoverl.errors import InputError
+from nanoverl.formats import json_line
+from nanoverl.launch.check.data import Row
 from nanoverl.launch.check.report import Report
 from nanoverl.launch.inputs import data_entries
-from nanoverl.runs.folder import read_run, saved_step
+from nanoverl.launch.resume import plan_start
 
 _GIB = 1 << 30
 
 
-def run_identity(config: DictConfig) -> dict[str, Any]:
-    """What a resumed run must share with the run that wrote the checkpoints."""
-
-    def plain(name: str) -> str:
-        return str(path.resolve()) if (path := Path(name).expanduser()).exists() else name
-
-    files = [plain(entry) for entry in data_entries(config, "train")]
-    return {"model": plain(str(config.actor_rollout_ref.model.path)), "data": files}
-
-
-def first_step(config: DictConfig) -> int:
-    """The step of the checkpoint from which the run will go on, or 0."""
-    trainer = config.trainer
-    if trainer.resume_mode == "resume_path":
-        path = str(trainer.resume_from_path)
-        step = path.rpartition("global_step_")[2]
-        if not (step.isdigit() and Path(path).is_dir()):
-            raise InputError(f"trainer.resume_from_path={path} must be a global_step_N folder, with no final slash")
-        return int(step)
-    if trainer.resume_mode not in ("auto", "disable"):
-        raise InputError(f"trainer.resume_mode is auto, disable or resume_path, not {trainer.resume_mode}")
-    if trainer.resume_from_path:
-        raise InputError("trainer.resume_from_path has no effect without trainer.resume_mode=resume_path")
-    return saved_step(Path(trainer.default_local_dir)) if trainer.resume_mode == "auto" else 0
-
-
-def check_folder(report: Report, as_given: DictConfig) -> None:
+def check_folder(report: Report, as_given: DictConfig, rows: Sequence[Row] | None) -> None:
     run = Path(report.config.trainer.default_local_dir)
     if not (_nearest_existing(run).is_dir() and os.access(_nearest_existing(run), os.W_OK)):
         raise InputError(f"can't write to the run folder {run}. Choose another trainer.default_local_dir")
-    start, resumes = first_step(report.config), report.config.trainer.resume_mode == "auto"
-    if resumes and not start and (checkpoint := next(run.glob("global_step_*"), None)):
-        raise InputError(
-            f"{run} holds {checkpoint.name}, but its latest_checkpointed_iteration.txt names no checkpoint. Write "
-            "the last whole one's step into that file, or remove them to start again"
-        )
-    if resumes and start:
-        before, now = read_run(run).get("trains", {}), run_identity(as_given)
-        for name in before:
-            if before[name] != now[name]:
-                raise InputError(
-                    f"{run} holds checkpoints of a run with other {name} ({before[name]}). "
-                    "Give this run its own folder, with trainer.default_local_dir=runs/NAME"
-                )
+    report.identity = _identity(as_given, rows)
+    start = plan_start(report.config, report.identity, read_all=False)
+    report.details += start.notices + ([f"Resumes from {start.checkpoint}"] if start.checkpoint else [])
+
+
+def _identity(config: DictConfig, rows: Sequence[Row] | None) -> dict[str, Any]:
+    """The data is known by its contents: a file may have moved, or have been prepared anew under the same name."""
+    model, digest = Path(str(config.actor_rollout_ref.model.path)).expanduser(), xxhash.xxh3_64()
+    for row in rows or ():
+        digest.update(json_line([row.messages, row.fields.get("reward_model")]).encode())
+    return {
+        "model": str(model.resolve()) if model.exists() else str(config.actor_rollout_ref.model.path),
+        "model_revision": config.nanoverl.model_revision,
+        "data": data_entries(config, "train"),
+        "data_digest": digest.hexdigest() if rows else None,
+        "resume_from_path": config.trainer.resume_from_path,
+    }
 
 
 def _nearest_existing(path: Path) -> Path:

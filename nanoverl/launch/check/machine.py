@@ -1,8 +1,10 @@
 """Whether this machine can run the config."""
 
+import os
 from importlib.util import find_spec
 
 from nanoverl.config.device import count_gpus
+from nanoverl.config.slurm import slurm_allocation
 from nanoverl.launch.check.report import Report
 from nanoverl.launch.environment import joins_cluster
 
@@ -15,16 +17,21 @@ _ENGINE_INSTALL = {
 def check_machine(report: Report, about_to_train: bool) -> None:
     config, trainer = report.config, report.config.trainer
     rollout = config.actor_rollout_ref.rollout
+    allocation = None if joins_cluster(config) else slurm_allocation()
+    if allocation and trainer.nnodes > allocation.nodes:
+        report.errors.append(f"trainer.nnodes={trainer.nnodes}, but the Slurm job has {allocation.nodes} node(s)")
+    if allocation and about_to_train and int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
+        report.errors.append("run `nanoverl train` once, not through srun: it starts the other nodes itself")
     if trainer.device == "cpu":
-        report.facts.append(f"Device: CPU, {trainer.n_gpus_per_node} rank(s), {rollout.dtype}")
+        report.facts.append(f"Device: CPU, {trainer.nnodes * trainer.n_gpus_per_node} rank(s), {rollout.dtype}")
         return
     report.facts.append(f"Device: {trainer.nnodes} node(s) of {trainer.n_gpus_per_node} GPU(s), with {rollout.name}")
     if joins_cluster(config):  # the run asks the cluster what it has
         return
 
     problems, gpus = [], count_gpus()
-    if trainer.nnodes > 1:
-        problems.append(f"trainer.nnodes={trainer.nnodes} needs a Ray cluster: set RAY_ADDRESS, or trainer.nnodes=1")
+    if trainer.nnodes > 1 and not allocation:
+        problems.append(f"trainer.nnodes={trainer.nnodes} needs a Slurm job or RAY_ADDRESS. Or set trainer.nnodes=1")
     if gpus == 0:
         problems.append(
             "this recipe needs GPUs, and torch sees none here. To try it on the CPU, add trainer.device=cpu"

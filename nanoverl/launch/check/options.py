@@ -4,12 +4,14 @@ import math
 
 from omegaconf import OmegaConf
 
+from nanoverl.config.shortcuts import why_recompute_log_probs, why_train_on_all_rollouts
 from nanoverl.config.tree import ACTOR, MODEL, ROLLOUT
 from nanoverl.launch.check.report import Report
+from nanoverl.runs.push import check_repository
 
 _COUNTS = (
     *("data.train_batch_size", "data.max_prompt_length", "data.max_response_length", "reward.num_workers"),
-    *("trainer.nnodes", "trainer.n_gpus_per_node", "critic.ppo_mini_batch_size"),
+    *("trainer.nnodes", "trainer.n_gpus_per_node", "critic.ppo_mini_batch_size", "nanoverl.old_log_prob_every"),
     *(f"{ACTOR}.{name}" for name in ("ppo_mini_batch_size", "ppo_epochs", "ppo_max_token_len_per_gpu")),
     *(f"{ROLLOUT}.{name}" for name in ("n", "val_kwargs.n", "agent.num_workers")),
     *(f"{ROLLOUT}.{name}" for name in ("tensor_model_parallel_size", "data_parallel_size")),
@@ -36,6 +38,8 @@ _RANGES = {
     f"{ROLLOUT}.val_kwargs.top_p": _SHARE,
     "nanoverl.max_failed_share": (lambda value: 0 <= value <= 1, "from 0 to 1"),
     "nanoverl.saved_rollout_characters": _NOT_NEGATIVE,
+    "nanoverl.node_wait_seconds": (lambda value: value > 0, "above 0"),
+    "nanoverl.on_save.deadline": (lambda value: value > 0, "above 0"),
 }
 _MODES = ("sync", "colocate_async", "separate_async")
 _NEED_GROUPS = ("grpo", "rloo", "opo", "gpg", "gdpo", "reinforce_plus_plus_baseline")
@@ -99,9 +103,25 @@ def check_options(report: Report) -> None:
         f"without {ROLLOUT}.calculate_log_probs, or with top_k, a failed weight sync would go unnoticed": (
             config.nanoverl.max_sampler_kl is not None and (rollout.top_k > 0 or not rollout.calculate_log_probs)
         ),
+        f"{ACTOR}.checkpoint.save_contents lacks one of model, optimizer and extra, so the run can't be resumed": (
+            not {"model", "optimizer", "extra"} <= set(actor.checkpoint.save_contents)
+        ),
         "model/ can't be made from Megatron's LoRA checkpoints: the run will end with an error, and keep its adapter": (
             actor.strategy == "megatron" and model.lora.rank > 0
         ),
     }
+    if config.nanoverl.on_save.push is not None:
+        with report.collecting():
+            check_repository(str(config.nanoverl.on_save.push))
     report.errors += [message for message, applies in errors.items() if applies]
     report.warnings += [message for message, applies in warnings.items() if applies]
+
+
+def describe_shortcuts(report: Report) -> None:
+    all_rollouts, recompute = why_train_on_all_rollouts(report.config), why_recompute_log_probs(report.config)
+    every = report.config.nanoverl.old_log_prob_every
+    report.details += [
+        "Rollouts with no advantage: "
+        + (f"trained on, as {all_rollouts}" if all_rollouts else "left out of the update"),
+        "Old log-probabilities: " + (f"as in verl, as {recompute}" if recompute else f"recomputed every {every} steps"),
+    ]

@@ -18,5 +18,10 @@ _ROLLOUT = "nanoverl.plugin.cpu.rollout"
 RolloutReplicaRegistry.register(CPU_ROLLOUT, lambda: importlib.import_module(_ROLLOUT).CpuReplica)
 _ROLLOUT_REGISTRY[CPU_ROLLOUT, "async"] = f"{_ROLLOUT}.WeightSender"
 
-if os.environ.get("WG_BACKEND") == "ray":  # a training worker
-    importlib.import_module("nanoverl.plugin.cpu.engine").join_process_group()
+
+def prepare_worker() -> None:
+    if os.environ.get("WG_BACKEND") == "ray":  # a training worker
+        importlib.import_module("nanoverl.plugin.cpu.engine").join_process_group()
+
+
+prepare_worker()

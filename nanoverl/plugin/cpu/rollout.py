@@ -1,29 +1,38 @@
-"""Connects the CPU server to verl: one server for each rank, fed with weights by that rank."""
+"""Connects the CPU server to verl. All replicas share one server, so a sample does not depend on its routing."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import ray
 import torch
+from tensordict import TensorDict
+from verl.trainer.ppo.v1 import AgentLoopManagerTQ
 from verl.utils.torch_dtypes import PrecisionType
 from verl.workers.rollout.base import BaseRollout
 from verl.workers.rollout.replica import RolloutReplica
 
 from nanoverl.plugin.cpu.server import CpuServer
 
-
-def server_name(rank: int) -> str:
-    return f"nanoverl_cpu_server_{rank}"
+SERVER = "nanoverl_cpu_server"
 
 
 class CpuReplica(RolloutReplica):
     async def launch_servers(self) -> None:
-        self._server_address = server_name(self.replica_rank)  # there is no HTTP: verl uses it as a key
-        actor = ray.remote(CpuServer).options(
-            name=self._server_address, num_cpus=0, max_concurrency=self.max_concurrency
-        )
-        self._server_handle = actor.remote(self.config, self.model_config, self.replica_rank)
+        self._server_address = f"{SERVER}_{self.replica_rank}"  # there is no HTTP: verl uses it as a key
+        # A request that could not enter would keep the server waiting for the rest of its batch.
+        actor = ray.remote(CpuServer).options(name=SERVER, get_if_exists=True, num_cpus=0, max_concurrency=1 << 20)
+        self._server_handle = actor.remote(self.config, self.model_config)
         self.servers = [self._server_handle]
+
+
+class AnnouncingManager(AgentLoopManagerTQ):
+    """Tells the server how many requests a batch will bring."""
+
+    def generate_sequences(self, prompts: TensorDict) -> None:
+        validating = "validate" in prompts and bool(prompts["validate"])
+        samples = self.rollout_config.val_kwargs.n if validating else self.rollout_config.n
+        ray.get(ray.get_actor(SERVER).expect.remote(len(prompts) * samples, validating))
+        super().generate_sequences(prompts)
 
 
 class WeightSender(BaseRollout):
@@ -35,7 +44,8 @@ class WeightSender(BaseRollout):
         dtype = PrecisionType.to_dtype(self.config.dtype)
         # Gathering is a collective, so every rank reads all the weights.
         whole = {name: tensor.to(dtype) if tensor.is_floating_point() else tensor for name, tensor in weights}
-        await self._server().load_weights.remote(whole, global_steps)
+        if torch.distributed.get_rank() == 0:
+            await self._server().load_weights.remote(whole, global_steps)
         if not self.config.free_cache_engine:  # verl then never calls resume
             await self._server().wake_up.remote()
 
@@ -47,4 +57,4 @@ class WeightSender(BaseRollout):
         await self._server().sleep.remote()
 
     def _server(self) -> Any:
-        return ray.get_actor(server_name(torch.distributed.get_rank()))
+        return ray.get_actor(SERVER)

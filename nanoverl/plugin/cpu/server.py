@@ -1,12 +1,14 @@
 """What vLLM's server is to a GPU run. It is as strict, so that a mistake which would break that run breaks this one."""
 
 import asyncio
+import contextlib
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM
+from transformers.initialization import no_init_weights
 from verl.utils.config import omega_conf_to_dataclass
 from verl.utils.torch_dtypes import PrecisionType
 from verl.workers.rollout.replica import TokenOutput
@@ -14,7 +16,9 @@ from verl.workers.rollout.replica import TokenOutput
 from nanoverl.generation.sampler import Completion, Sampling, sample
 from nanoverl.generation.text import end_token_ids
 
-QUIET_SECONDS = 0.1  # requests come one at a time: a pause this long ends a batch
+# Requests come one at a time, and a pause ends a batch. Rounding depends on the batch, so for a repeatable run the
+# server is told how many will come, and then waits far longer for them.
+QUIET_SECONDS, PATIENT_SECONDS = 0.1, 10
 
 
 @dataclass(frozen=True)
@@ -25,22 +29,32 @@ class _Request:
 
 
 class CpuServer:
-    def __init__(self, config: Any, model_config: Any, rank: int):
+    def __init__(self, config: Any, model_config: Any):
         model_config = omega_conf_to_dataclass(model_config)
-        self.config, self.rank, self.tokenizer = config, rank, model_config.tokenizer
+        self.config, self.tokenizer = config, model_config.tokenizer
         self.context = config.max_model_len or model_config.hf_config.max_position_embeddings
         self.end_ids = end_token_ids(self.tokenizer, model_config.generation_config)
         # Like vLLM with load_format=dummy, it has no weights but those that the trainer sends.
-        self.model = AutoModelForCausalLM.from_config(
-            model_config.hf_config,
-            dtype=PrecisionType.to_dtype(config.dtype),
-            trust_remote_code=model_config.trust_remote_code,
-        ).eval()
+        with no_init_weights():  # drawing them at random takes seconds
+            self.model = AutoModelForCausalLM.from_config(
+                model_config.hf_config,
+                dtype=PrecisionType.to_dtype(config.dtype),
+                trust_remote_code=model_config.trust_remote_code,
+            ).eval()
+        self.model.tie_weights()
+        for weight in self.model.requires_grad_(False).parameters():
+            weight.zero_()
         self.version: int | None = None
         self.asleep = True
         self.drawn: Counter = Counter()
         self.waiting: dict[Sampling, list[_Request]] = {}
         self.decoding: asyncio.Task | None = None
+        self.arrival = asyncio.Event()
+        self.expected: int | None = None
+        self.validating = False
+
+    async def expect(self, requests: int, validating: bool) -> None:
+        self.expected, self.validating = (self.expected or 0) + requests, validating
 
     async def sleep(self) -> None:
         self.asleep = bool(self.config.free_cache_engine)
@@ -56,6 +70,9 @@ class CpuServer:
     async def generate(
         self, request_id: str, prompt_ids: list[int], sampling_params: dict[str, Any], **media: Any
     ) -> TokenOutput:
+        if self.expected:
+            self.expected -= 1
+        self.arrival.set()
         if self.asleep:
             raise RuntimeError("the sampler was asked to generate while asleep, when vLLM has no weights")
         if any(media.values()):
@@ -64,9 +81,9 @@ class CpuServer:
         with_log_probs, seed = params.pop("logprobs", False), params.pop("seed", None)
         sampling, prompt = self._sampling(params, len(prompt_ids)), tuple(prompt_ids)
         # The samples of a prompt are the same whatever the order in which their requests arrive.
-        self.drawn[prompt, sampling] += 1
+        self.drawn[self.validating, prompt] += 1
         if seed is None:
-            seed = (self.config.seed, self.rank, self.version, self.drawn[prompt, sampling], prompt)
+            seed = (self.config.seed, int(self.validating), self.version, self.drawn[self.validating, prompt], prompt)
         request = _Request(prompt, repr(seed), asyncio.get_running_loop().create_future())
         self.waiting.setdefault(sampling, []).append(request)
         if self.decoding is None or self.decoding.done():
@@ -95,14 +112,18 @@ class CpuServer:
 
     async def _decode_waiting(self) -> None:
         while self.waiting:
-            before = self.drawn.total()
-            await asyncio.sleep(QUIET_SECONDS)
-            if self.drawn.total() != before:
-                continue
+            await self._batch_complete()
             sampling = next(iter(self.waiting))
             requests = sorted(self.waiting.pop(sampling), key=lambda each: (len(each.prompt), each.prompt, each.seed))
             for start in range(0, len(requests), self.config.max_num_seqs):
                 await self._decode(requests[start : start + self.config.max_num_seqs], sampling)
+
+    async def _batch_complete(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            while self.expected != 0:
+                self.arrival.clear()
+                await asyncio.wait_for(self.arrival.wait(), PATIENT_SECONDS if self.expected else QUIET_SECONDS)
+        self.expected = None
 
     async def _decode(self, batch: list[_Request], sampling: Sampling) -> None:
         prompts, seeds = [each.prompt for each in batch], [each.seed for each in batch]

@@ -1,0 +1,47 @@
+"""The launcher's handle on the process in which verl runs, `plugin/driver.py`."""
+
+import contextlib
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from nanoverl.errors import RunError
+from nanoverl.launch.environment import forks_workers, is_local, ray_home, set_ray_options
+from nanoverl.launch.guardian import guarded
+
+
+@dataclass(frozen=True)
+class Driver:
+    process: subprocess.Popen
+    scratch: Path
+
+    def run(self, config: DictConfig, variables: dict[str, str], log: Path, address: str | None) -> None:
+        """Returns at once. `variables` are for the workers."""
+        set_ray_options(config, variables, self.scratch, address)
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError):  # `has_ended` says why
+            pickle.dump((config, ray_home(self.scratch) if is_local(config) else {}, log), self.process.stdin)
+            self.process.stdin.close()
+
+    def has_ended(self) -> bool:
+        """Raises if it has failed."""
+        if code := self.process.poll():
+            texts = [path.read_text(errors="replace") for path in (self.scratch / "error", self.scratch / "imports")]
+            ending = f"was killed by signal {code - 128}" if code > 128 else f"ended with exit code {code}"
+            raise RunError(texts[0] or f"Ray's driver {ending}. {''.join(texts[1].splitlines()[-1:] * (code == 1))}")
+        return code == 0
+
+
+@contextlib.contextmanager
+def waiting_driver(config: DictConfig) -> Iterator[Driver]:
+    with tempfile.TemporaryDirectory(prefix="nanoverl-") as folder, Path(folder, "imports").open("w") as output:
+        Path(folder, "error").touch()
+        command = [sys.executable, "-u", "-m", "nanoverl.plugin.driver", folder] + ["--forks"] * forks_workers(config)
+        with guarded(command, stdin=subprocess.PIPE, stdout=output, stderr=output) as process:
+            yield Driver(process, Path(folder))

@@ -1,0 +1,94 @@
+"""Decides where a run goes on from. It changes nothing, so that the pre-flight check can ask too."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+
+from nanoverl.errors import InputError
+from nanoverl.runs.checkpoints import UNFINISHED, checkpoint_path, checkpoint_steps, damage, saved_ranks
+from nanoverl.runs.folder import read_run
+
+_OWN_FOLDER = "Give this run its own folder, with trainer.default_local_dir=runs/NAME"
+
+
+@dataclass(frozen=True)
+class Start:
+    step: int
+    checkpoint: Path | None
+    notices: list[str]
+
+
+def plan_start(config: DictConfig, identity: dict[str, Any], *, read_all: bool) -> Start:
+    """The run folder's newest whole checkpoint comes first, so that a requeued job never repeats its start."""
+    trainer, run = config.trainer, Path(config.trainer.default_local_dir)
+    given = _given_checkpoint(trainer)
+    own, faults = _newest_whole(run, read_all)
+    notices = [f"global_step_{step} is not used: {fault}" for step, fault in faults.items()]
+    if not own and not given and any(fault != UNFINISHED for fault in faults.values()):
+        raise InputError(
+            f"{run} has no whole checkpoint ({'; '.join(notices)}). Restore one, or move them away to start again"
+        )
+    if own and trainer.resume_mode == "disable":
+        raise InputError(f"trainer.resume_mode=disable would train over the checkpoints in {run}. {_OWN_FOLDER}")
+    checkpoint = checkpoint_path(run, own) if own else given
+    if checkpoint is None:
+        return Start(0, None, notices)
+    if own:
+        before = read_run(run).get("trains", {})
+        if given and given != checkpoint and before.get("resume_from_path") != trainer.resume_from_path:
+            raise InputError(f"{run} has checkpoints that do not continue trainer.resume_from_path. {_OWN_FOLDER}")
+        _require_same(run, before, identity)
+    _require_ranks(checkpoint, trainer.nnodes * trainer.n_gpus_per_node)
+    return Start(_step_of(checkpoint), checkpoint, notices)
+
+
+def _step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.removeprefix("global_step_"))
+
+
+def _given_checkpoint(trainer: DictConfig) -> Path | None:
+    if trainer.resume_mode not in ("auto", "disable", "resume_path"):
+        raise InputError(f"trainer.resume_mode is auto, disable or resume_path, not {trainer.resume_mode}")
+    if trainer.resume_mode != "resume_path":
+        if trainer.resume_from_path:
+            raise InputError("trainer.resume_from_path has no effect without trainer.resume_mode=resume_path")
+        return None
+    path = Path(str(trainer.resume_from_path)).expanduser().absolute()
+    if path in (checkpoint_path(path.parent, step) for step in checkpoint_steps(path.parent)):
+        return path
+    if checkpoint_steps(Path(trainer.default_local_dir)):  # it may have been pruned since the run began
+        return path
+    raise InputError(f"trainer.resume_from_path={trainer.resume_from_path} must be a global_step_N folder")
+
+
+def _newest_whole(run: Path, read_all: bool) -> tuple[int, dict[int, str]]:
+    faults = {}
+    for step in checkpoint_steps(run):
+        if not (fault := damage(run, step, read_all=read_all)):
+            return step, faults
+        faults[step] = fault
+    return 0, faults
+
+
+def _require_same(run: Path, before: dict[str, Any], now: dict[str, Any]) -> None:
+    if not before:  # a folder from stock verl
+        return
+    if any(before.get(key) != now[key] for key in ("model", "model_revision")):
+        model = " at ".join(str(before[key]) for key in ("model", "model_revision") if before.get(key))
+        raise InputError(f"{run} holds checkpoints of a run with another model ({model}). {_OWN_FOLDER}")
+    key = "data_digest" if before.get("data_digest") and now["data_digest"] else "data"
+    if before[key] != now[key]:
+        files = ", ".join(before["data"]) + (", whose rows have changed" if before["data"] == now["data"] else "")
+        raise InputError(f"{run} holds checkpoints of a run with other data ({files}). {_OWN_FOLDER}")
+
+
+def _require_ranks(checkpoint: Path, ranks: int) -> None:
+    if (saved := saved_ranks(checkpoint)) not in (None, ranks):
+        raise InputError(
+            f"{checkpoint} was saved by {saved} GPU(s), and verl can't load it on {ranks}. Use {saved} again, or go on "
+            f"from its weights with a new optimizer: run `nanoverl export {shlex.quote(str(checkpoint))} --out DIR`, "
+            "then train with actor_rollout_ref.model.path=DIR and another trainer.default_local_dir"
+        )

@@ -1,0 +1,131 @@
+"""The launcher's work while verl runs: keep the metrics, show progress, watch the nodes, pass on a request to stop."""
+
+import contextlib
+import json
+import os
+import signal
+import time
+from pathlib import Path
+from typing import Any, cast
+
+from omegaconf import DictConfig, OmegaConf
+
+from nanoverl.config.slurm import slurm_allocation
+from nanoverl.errors import Interrupted, RunError
+from nanoverl.launch.console import Progress, say
+from nanoverl.launch.driver import Driver
+from nanoverl.launch.environment import spans_slurm_nodes
+from nanoverl.launch.follow import Follower
+from nanoverl.launch.hooks import Hooks
+from nanoverl.launch.signals import Signals
+from nanoverl.launch.slurm import Cluster, slurm_cluster
+from nanoverl.report.diagnosis import grave_findings
+from nanoverl.runs.folder import STOP
+from nanoverl.runs.metrics import MetricsLog
+
+POLL_SECONDS = 0.1
+HOOK_SECONDS = 1
+LOST_NODE_SECONDS = 3  # the trainer may fail a moment before the cause is known
+_OWN_FEED = ".metrics-feed.jsonl"
+
+
+class Recorder:
+    """Metrics come through verl's `file` logger, which both trainers have, but which starts its file anew each time."""
+
+    def __init__(self, config: DictConfig, metrics: MetricsLog, progress: Progress, verbose: bool):
+        self.metrics, self.progress = metrics, progress
+        self.settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+        self.feed = Follower(metrics_feed(config), from_start=True)
+        self.feed.path.unlink(missing_ok=True)
+        self.log = Follower(metrics.path.with_name("train.log")) if verbose else None
+        self.told: set[str] = set()
+        self.validates_first = config.trainer.val_before_train
+
+    def is_training(self) -> bool:
+        return self.feed.position > 0 or (not self.validates_first and self.feed.path.exists())
+
+    def update(self) -> None:
+        for line in self.log.new_lines() if self.log else ():
+            say(line)
+        for row in feed_rows(self.feed):
+            self.metrics.add(row)
+            self.progress.show(row)
+            for finding in grave_findings(self.metrics.rows, self.settings):
+                if finding.name not in self.told:
+                    self.told.add(finding.name)
+                    say(f"warning: {finding}")
+
+    def close(self) -> None:
+        self.update()
+        if self.feed.path.name == _OWN_FEED:
+            self.feed.path.unlink(missing_ok=True)
+
+
+def feed_rows(feed: Follower) -> list[dict[str, Any]]:
+    return [{"step": entry["step"], **entry["data"]} for entry in map(json.loads, feed.new_lines())]
+
+
+def metrics_feed(config: DictConfig) -> Path:
+    """Where verl would write it, if the user asked for that logger too."""
+    trainer = config.trainer
+    if "file" not in trainer.logger:
+        return Path(trainer.default_local_dir, _OWN_FEED)
+    folder = Path(os.environ.get("VERL_FILE_LOGGER_ROOT", ".")).expanduser() / trainer.project_name
+    feed = Path(os.environ.get("VERL_FILE_LOGGER_PATH") or folder / f"{trainer.experiment_name}.jsonl").absolute()
+    feed.parent.mkdir(parents=True, exist_ok=True)
+    return feed
+
+
+def supervise(
+    config: DictConfig, variables: dict[str, str], driver: Driver, recorder: Recorder, hooks: Hooks, signals: Signals
+) -> None:
+    """Returns when verl has finished, or has stopped on request."""
+    run = Path(config.trainer.default_local_dir)
+    config.trainer.logger = list(dict.fromkeys([*config.trainer.logger, "file"]))
+    with contextlib.ExitStack() as stack:
+        stack.callback(recorder.close)
+        cluster = None
+        if spans_slurm_nodes(config) and (job := slurm_allocation()):
+            cluster = stack.enter_context(slurm_cluster(config, job, run / "train.log"))
+        stack.callback(driver.process.terminate)
+        try:
+            while cluster and not cluster.is_ready():
+                time.sleep(POLL_SECONDS)
+            variables = variables | {"VERL_FILE_LOGGER_PATH": str(recorder.feed.path)}
+            driver.run(config, variables, run / "train.log", cluster.address if cluster else None)
+            _watch(run, driver, cluster, recorder, hooks, signals)
+        except RunError:
+            if signal.SIGTERM in signals.received:  # Slurm and systemd send it to Ray's processes too
+                raise Interrupted(
+                    "terminated. The same command resumes from the last checkpoint", signal.SIGTERM
+                ) from None
+            raise
+        finally:
+            signals.step_at_stake = False
+
+
+def _watch(
+    run: Path, driver: Driver, cluster: Cluster | None, recorder: Recorder, hooks: Hooks, signals: Signals
+) -> None:
+    asked, hooks_due = False, 0.0
+    while not _has_ended(driver, cluster):
+        recorder.update()
+        signals.step_at_stake = recorder.is_training()
+        if signals.received and not asked:
+            asked = True
+            (run / STOP).touch()
+            say("Finishing the step, to save and exit. A second Ctrl-C exits at once.")
+        if time.monotonic() > hooks_due:
+            hooks.advance()
+            hooks_due = time.monotonic() + HOOK_SECONDS
+        time.sleep(POLL_SECONDS)
+
+
+def _has_ended(driver: Driver, cluster: Cluster | None) -> bool:
+    try:
+        return driver.has_ended() or not (cluster is None or cluster.is_ready())
+    except RunError:
+        if cluster and driver.process.returncode:
+            time.sleep(LOST_NODE_SECONDS)
+            cluster.is_ready()
+        raise

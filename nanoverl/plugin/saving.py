@@ -1,0 +1,93 @@
+"""Checkpoints that survive a kill, and stopping on request, under either of verl's trainers."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+
+from nanoverl.errors import RunError, root_cause
+from nanoverl.plugin.overrides import overridden
+from nanoverl.runs import checkpoints
+from nanoverl.runs.folder import stop_requested
+
+_GIB = 1 << 30
+_NO_PRUNING = {"max_actor_ckpt_to_keep": None, "max_critic_ckpt_to_keep": None}
+
+
+class _Stopped(Exception):
+    """Leaves verl's loop, which has no other way out. The last step is saved and logged."""
+
+
+class SafeSaves:
+    """A mixin that goes before one of verl's trainer classes, which then calls `before_step` and `after_update`."""
+
+    config: DictConfig
+    global_steps: int
+    total_training_steps: int
+    checkpoint_manager: Any
+    updated_step = saved_step = 0
+    stopping = False
+
+    @property
+    def run_folder(self) -> Path:
+        return Path(self.config.trainer.default_local_dir)
+
+    def fit(self, *args: Any) -> None:
+        try:
+            super().fit(*args)  # type: ignore[misc]
+        except _Stopped:
+            self._shutdown_dump_executor()  # type: ignore[attr-defined]
+
+    def metrics_so_far(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def after_update(self) -> None:
+        """On a request to stop, have verl save at its own save point. The resumed run makes up for the validation."""
+        self.updated_step = self.global_steps
+        if self.global_steps < self.total_training_steps and stop_requested(self.run_folder):
+            self.stopping = True
+            self.config.trainer.update(save_freq=1, test_freq=-1)
+
+    def before_step(self) -> None:
+        # Never before the first step: a job that is always warned during its start-up would requeue for ever.
+        if not (self.updated_step and (self.stopping or stop_requested(self.run_folder))):
+            return
+        if self.saved_step != self.updated_step:  # the request came after verl's save point
+            if self.config.trainer.v1.trainer_mode != "sync":  # whose samplers are busy now
+                return
+            self.global_steps = self.updated_step
+            self.checkpoint_manager.sleep_replicas()  # awake, vLLM holds the memory that a save needs
+            self._save({})
+        raise _Stopped
+
+    def _save_checkpoint(self) -> None:
+        self._save(self.metrics_so_far())
+
+    def _save(self, metrics: dict[str, Any]) -> None:
+        run, step, trainer = self.run_folder, self.global_steps, self.config.trainer
+        save = super()._save_checkpoint  # type: ignore[misc]
+        checkpoints.begin_checkpoint(run, step, metrics)
+        self.saved_step = step
+        if self.config.actor_rollout_ref.actor.checkpoint.get("async_save"):
+            return save()  # only verl learns when it has finished, so its tracker and its pruning have to do
+        try:
+            with overridden(trainer, **_NO_PRUNING):  # verl prunes before the new checkpoint is whole
+                save()
+            checkpoints.seal_checkpoint(run, step)
+        except Exception as error:
+            raise self._failed_save(error) from error
+        keep = [1 if trainer.get("remove_previous_ckpt_in_save") else trainer[key] for key in _NO_PRUNING]
+        checkpoints.prune(run, *keep)
+
+    def _failed_save(self, error: Exception) -> RunError:
+        run, step, cause = self.run_folder, self.global_steps, root_cause(error)
+        free = shutil.disk_usage(run).free
+        if checkpoints.damage(run, step) == checkpoints.UNFINISHED:  # this also makes room to record the failure
+            checkpoints.remove_folder(checkpoints.checkpoint_path(run, step))
+        # torch reports a full disk or quota as a failed write, without the error's name.
+        if any(sign in cause for sign in ("No space left", "quota", "write failed", "unexpected pos")):
+            cause = f"the disk or the quota of {run} is full ({free / _GIB:.1f} GiB free). Make room"
+        else:
+            cause += ". Mend that"
+        return RunError(f"step {step} could not be saved: {cause}, and the same command resumes")

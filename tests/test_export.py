@@ -1,0 +1,68 @@
+"""`nanoverl export`'s refusals, its card and its upload. Real checkpoints are exported in test_training.py."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import yaml
+from hub_stand_in import serving_hub
+from test_checkpoints import SHARD, save
+
+from nanoverl.cli import main
+from nanoverl.runs.card import model_card
+from nanoverl.runs.export import find_checkpoint
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nowhere"], "nowhere does not exist"),
+        (["run", "--step", "3"], "has no step 3. It has: 1, 2"),
+        (["run", "--step", "2"], f"global_step_2: {SHARD} is missing"),
+        (["run/global_step_1", "--step", "2"], "is not step 2"),
+        (["run", "--out", "run"], "is neither empty nor an earlier export"),
+        (["run", "--push", "a/b/c"], "has the form owner/name"),
+        (["run", "--branch-per-step"], "needs --push"),
+    ],
+)
+def test_mistakes(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    for step in (1, 2):
+        save(tmp_path / "run", step)
+    (tmp_path / "run/global_step_2" / SHARD).unlink()
+    assert main(["export", *arguments]) == 2
+    assert message in capsys.readouterr().err
+    assert find_checkpoint(tmp_path / "run") == (tmp_path / "run", 1)
+
+
+def test_the_card_names_a_hub_model_and_keeps_the_users_text_as_text(tmp_path):
+    config = {
+        "actor_rollout_ref": {"model": {"path": "Qwen/Qwen2.5-7B"}},
+        "data": {"train_files": ["/home/me/secret/sums/train.parquet", "dapo_math"]},
+        "nanoverl": {"rewards": {"<b>|": {"fn": "/home/me/r.py:f", "weight": 0.5}}, "stop": ["</answer>"]},
+    }
+    _, header, text = model_card(tmp_path, 3, config).split("---\n")
+    assert yaml.safe_load(header)["base_model"] == "Qwen/Qwen2.5-7B"
+    assert "sums/train.parquet, dapo_math" in text
+    assert "&lt;b&gt;\\| (0.5)" in text
+    assert "/home" not in text
+
+
+def push(model, variables):
+    """In a process of its own, as the hub's client reads its address on import."""
+    program = "import sys, pathlib, nanoverl.runs.push as p; print(p.push_model(pathlib.Path(sys.argv[1]), 'me/m', 4))"
+    command = [sys.executable, "-c", program, model]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+
+@pytest.mark.slow
+def test_an_upload_is_private_and_replaces_the_earlier_weights(tmp_path):
+    (tmp_path / "model.safetensors").write_bytes(b"new")
+    with serving_hub() as hub:
+        hub.branches["main"] = {"model-00001-of-00002.safetensors": b"old", "NOTES.md": b"mine"}
+        refused = push(tmp_path, hub.variables | {"HF_TOKEN": "hf_wrong"})
+        assert push(tmp_path, hub.variables).stdout.strip() == f"{hub.url}/me/m/tree/main"
+    assert "RunError: the upload to me/m failed, and the model is kept in" in refused.stderr
+    assert hub.branches == {"main": {"model.safetensors": b"new", "NOTES.md": b"mine"}}
+    assert hub.created[0].get("private") or hub.created[0]["visibility"] == "private"

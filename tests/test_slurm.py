@@ -1,0 +1,188 @@
+"""The shipped Slurm script on two real nodes, shared by two jobs: one loses a node, and one is pre-empted."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from conftest import missing
+from quiz import overrides
+from run_tools import GATE, ROOT, gate_closed, guarded_environment, wait_until
+
+from nanoverl.config import compose
+from nanoverl.runs.folder import STOP, read_run
+from nanoverl.runs.metrics import read_metrics
+
+NAME = 'a "b"  $c; d\'s'
+ASK_RAY = "import ray, sys; print(len(ray._raylet.GcsClient(address=sys.argv[1]).get_all_node_info(timeout=20)))"
+
+
+def real_slurm(test):
+    return pytest.mark.slow(pytest.mark.full(test))
+
+
+class Slurm:
+    def __init__(self, first_process, folder):
+        self.first_process, self.settings = first_process, folder / "slurm.conf"
+
+    def run(self, *command, folder=None, **variables):
+        environment = guarded_environment(folder) if folder else os.environ
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        environment = environment | {"SLURM_CONF": str(self.settings), "PATH": path, "HF_HUB_OFFLINE": "1"} | variables
+        enter = ["nsenter", f"--target={self.first_process.pid}", "--net", "--uts", "--mount", "--pid"]
+        inside = ["env", f"--chdir={folder or '/'}", *map(str, command)]
+        return subprocess.run([*enter, *inside], env=environment, capture_output=True, text=True, timeout=120)
+
+    def submit(self, folder, *arguments):
+        result = self.run("sbatch", "--parsable", "--nodes=2", "--output=out", *arguments, folder=folder)
+        assert result.returncode == 0, result.stderr
+        return result.stdout.strip()
+
+    def job(self, number):
+        return dict(re.findall(r"(\w+)=(\S*)", self.run("scontrol", "show", "job", number).stdout))
+
+    def ended(self, number):
+        return (job := self.job(number))["JobState"] in ("COMPLETED", "FAILED", "CANCELLED") and job
+
+    def processes(self, number):
+        """Each live process of a job, with its environment."""
+        found = []
+        for process in self.first_process.children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                if (variables := process.environ()).get("SLURM_JOB_ID") == number:
+                    found.append((process, variables))
+        return found
+
+
+@pytest.fixture(scope="module")
+def slurm(tmp_path_factory):
+    if os.geteuid() or not all(map(shutil.which, ("slurmctld", "slurmd", "sbatch", "munged", "ip"))):
+        missing("a Slurm cluster needs root, and the packages slurmctld, slurmd, slurm-client, munge and iproute2")
+    folder = tmp_path_factory.mktemp("slurm")
+    namespaces = ["unshare", "--net", "--uts", "--mount", "--pid", "--mount-proc", "--kill-child"]
+    command = [*namespaces, "bash", ROOT / "tests/slurm_cluster.sh", folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as cluster:
+        assert cluster.stdout.readline() == "ready\n", (folder / "controller.log").read_text()
+        yield Slurm(psutil.Process(cluster.pid).children()[0], folder)
+
+
+@pytest.fixture(scope="module")
+def jobs(slurm, model, tmp_path_factory):
+    seen = SimpleNamespace(
+        patient=tmp_path_factory.mktemp("patient") / "my run", unlucky=tmp_path_factory.mktemp("lost")
+    )
+    seen.patient.mkdir()
+    quoted = NAME.replace("'", "\\'")
+    script = ["--gpus-per-node=4", ROOT / "examples/deepscaler/train_grpo.slurm", *GATE]
+    script += ["trainer.val_before_train=false", f"trainer.experiment_name='{quoted}'"]
+
+    with gate_closed(seen.patient), gate_closed(seen.unlucky):
+        numbers = {each: slurm.submit(each, *script, *overrides(each, model)) for each in (seen.patient, seen.unlucky)}
+        for folder, number in numbers.items():
+            wait_until(lambda f=folder, n=number: (f / "gate-reached").exists() or slurm.ended(n))
+            assert not slurm.ended(number), (folder / "out").read_text()
+        patient, unlucky = numbers.values()
+
+        seen.tokens = [slurm.processes(each)[-1][1]["RAY_AUTH_TOKEN"] for each in (patient, unlucky)]
+        seen.command_lines = [" ".join(process.cmdline()) for process, _ in slurm.processes(patient)]
+        address = re.search(r'"address": "(.*)"', (seen.patient / "run/train.log").read_text())[1]
+        clients = {"own": seen.tokens[0], "other job's": seen.tokens[1]}
+        clients = {name: {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token} for name, token in clients.items()}
+        seen.clients = {
+            name: slurm.run(sys.executable, "-c", ASK_RAY, address, **variables)
+            for name, variables in (clients | {"none": {"RAY_AUTH_MODE": "disabled"}}).items()
+        }
+
+        for process, variables in slurm.processes(unlucky):
+            if variables["SLURMD_NODENAME"] == "far" and process.name() == "raylet":
+                process.kill()
+        lost_at = time.monotonic()
+        seen.unlucky_job = wait_until(lambda: slurm.ended(unlucky))
+        seen.seconds_to_fail = time.monotonic() - lost_at
+        seen.left_running = [process.cmdline() for process, _ in slurm.processes(unlucky)]
+
+        urgent = slurm.submit(seen.patient.parent, "--partition=urgent", "--exclusive", "--wrap=true")
+        wait_until((seen.patient / "run" / STOP).exists, 120)
+    seen.urgent_job = wait_until(lambda: slurm.ended(urgent))
+    seen.patient_job = wait_until(lambda: slurm.ended(patient))
+    seen.left_running += [process.cmdline() for process, _ in slurm.processes(patient)]
+    return seen
+
+
+@real_slurm
+def test_a_pre_empted_job_saves_requeues_resumes_and_finishes(jobs):
+    output = (jobs.patient / "out").read_text()
+    assert (jobs.patient_job["JobState"], jobs.patient_job["Restarts"]) == ("COMPLETED", "1"), output
+    assert jobs.urgent_job["JobState"] == "COMPLETED"
+    assert re.search(r"CPU, 2 rank.*Saved step 1. Requeueing job.*Resuming from step 1\.", output, re.DOTALL)
+    assert [row["step"] for row in read_metrics(jobs.patient / "run")] == [1, 2]
+    assert (jobs.patient / "run/global_step_2/actor/model_world_size_2_rank_1.pt").is_file()
+    assert read_run(jobs.patient / "run")["status"] == "finished"
+
+
+@real_slurm
+def test_arguments_arrive_intact(jobs):
+    assert compose(jobs.patient / "run/config.yaml").config.trainer.experiment_name == NAME
+
+
+@real_slurm
+def test_ray_answers_only_the_jobs_own_token(jobs):
+    assert jobs.clients["own"].stdout.strip() == "2", jobs.clients["own"].stderr
+    for name in ("other job's", "none"):
+        assert jobs.clients[name].returncode
+        assert "authenticat" in jobs.clients[name].stderr.lower()
+    readable = [
+        *jobs.command_lines,
+        *(path.read_text() for path in (jobs.patient / "out", jobs.patient / "run/train.log")),
+    ]
+    assert not any(jobs.tokens[0] in text for text in readable)
+
+
+@real_slurm
+def test_a_lost_node_fails_the_job_with_its_name(jobs):
+    print(f"it took {jobs.seconds_to_fail:.0f} s")
+    assert (jobs.unlucky_job["JobState"], jobs.unlucky_job["ExitCode"]) == ("FAILED", "1:0")
+    assert "error: lost node far" in (jobs.unlucky / "out").read_text()
+
+
+@real_slurm
+def test_the_jobs_leave_no_process(jobs):
+    assert jobs.left_running == []
+
+
+def test_a_run_takes_the_allocations_size_unless_told_otherwise(monkeypatch):
+    job = {"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "a", "SLURM_JOB_NUM_NODES": "3", "SLURM_GPUS_ON_NODE": "4"}
+    for name, value in job.items():
+        monkeypatch.setenv(name, value)
+    sizes = [compose("r1_zero_math_32b", more).config.trainer for more in ([], ["trainer.nnodes=2"])]
+    assert [(each.nnodes, each.n_gpus_per_node) for each in sizes] == [(3, 4), (2, 4)]
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")
+    assert compose("r1_zero_math_32b").config.trainer.nnodes == 4
+
+
+@pytest.mark.parametrize(
+    ("output", "message"),
+    [
+        ('nanoverl node news: {"joined": "a"}', "b did not join Ray within nanoverl.node_wait_seconds=0"),
+        ("srun: error: b: task 1: Killed", "lost node b: Killed"),
+        ("srun: error: Node failure on b", "lost node b"),
+    ],
+)
+def test_the_wait_for_nodes_ends_with_the_missing_ones_name(tmp_path, output, message):
+    from nanoverl.errors import RunError
+    from nanoverl.launch.slurm import Cluster
+
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as step:
+        cluster = Cluster(step, ["a", "b"], tmp_path / "log", seconds=0)
+        print(output, file=step.stdin, flush=True)
+        wait_until((tmp_path / "log").exists)
+        with pytest.raises(RunError, match=f"^{message}"):
+            cluster.is_ready()
+        step.stdin.close()

@@ -1,0 +1,178 @@
+"""One run is stopped, killed and damaged in turn. It must end as a run that was left alone."""
+
+import json
+import os
+import signal
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+from conftest import missing
+from hub_stand_in import serving_hub
+from quiz import overrides
+from run_tools import GATE, NANOVERL, A, checkpoint_weights, launch, repeatable_metrics, wait_until
+
+from nanoverl.runs.checkpoints import TRACKER, checkpoint_steps
+from nanoverl.runs.folder import STOP, read_run
+
+pytestmark = [pytest.mark.slow, pytest.mark.full]
+
+STEPS = 7  # over two ends of an epoch
+IN_NAMESPACE = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+ON_SMALL_DISK = """
+mkdir small && mount -t tmpfs -o size=16m none small && mv run small/ || exit 9
+"$@" trainer.default_local_dir=small/run; code=$?; mv small/run . && exit $code
+"""
+
+
+def command(folder, model, *more):
+    schedule = [f"trainer.total_training_steps={STEPS}", "trainer.save_freq=5", "trainer.max_actor_ckpt_to_keep=2"]
+    learning = ["data.shuffle=true", f"{A}.actor.optim.lr=1e-4", f"{A}.actor.optim.lr_warmup_steps=4"]
+    return [*NANOVERL, "train", "quickstart", *overrides(folder, model), *GATE, *schedule, *learning, *more]
+
+
+def asking_to_stop(folder, number):
+    def ask(process):
+        os.killpg(process.pid, number)  # as a terminal or `timeout` does
+        wait_until((folder / "run" / STOP).exists)
+
+    return ask
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory, model):
+    """It also pushes each checkpoint, and runs a command that fails on the first."""
+    folder = tmp_path_factory.mktemp("undisturbed")
+    script = 'ls "$NANOVERL_MODEL" > "files-$NANOVERL_STEP"; test $NANOVERL_STEP != 5'
+    hooks = ["nanoverl.on_save.push=me/quiz", f"nanoverl.on_save.command='{script}'"]
+    with serving_hub() as hub:
+        outcome = launch(folder, *command(folder, model, *hooks), **hub.variables).succeeded()
+    return SimpleNamespace(outcome=outcome, hub=hub)
+
+
+@pytest.fixture(scope="module")
+def history(tmp_path_factory, model):
+    """What each attempt gave, and the checkpoints and status that it left."""
+    if subprocess.run([*IN_NAMESPACE, "true"], capture_output=True).returncode:
+        missing("a small disk needs a mount namespace, which this user may not make")
+    folder, attempts = tmp_path_factory.mktemp("disturbed"), {}
+    run, train = folder / "run", command(folder, model, "trainer.checkpoint_callback_class=probes.Inspector")
+
+    def attempt(name, *arguments, meanwhile=None):
+        outcome = launch(folder, *(arguments or train), meanwhile=meanwhile)
+        attempts[name] = SimpleNamespace(
+            **vars(outcome), outcome=outcome, steps=checkpoint_steps(run), status=read_run(run)["status"]
+        )
+
+    def kill(process):
+        (folder / "second").mkdir()
+        attempts["second"] = launch(folder / "second", *train, f"trainer.default_local_dir={run}")
+        process.kill()
+
+    def insist(process):
+        asking_to_stop(folder, signal.SIGINT)(process)
+        os.killpg(process.pid, signal.SIGINT)
+        process.wait(20)
+
+    def kill_agent_worker(process):
+        [worker] = [each for each in process.children(recursive=True) if "AgentLoopWorker" in "".join(each.cmdline())]
+        worker.kill()
+        process.wait(60)
+
+    attempt("SIGTERM", meanwhile=asking_to_stop(folder, signal.SIGTERM))
+    (run / TRACKER).write_text("")
+    attempt("SIGINT", meanwhile=asking_to_stop(folder, signal.SIGINT))
+    (run / TRACKER).unlink()
+    attempt("SIGKILL", meanwhile=kill)
+    attempt("twice", meanwhile=insist)
+    attempt("dead worker", meanwhile=kill_agent_worker)
+    filling = ["trainer.checkpoint_callback_class=probes.DiskFiller", "trainer.save_freq=1"]
+    attempt("full disk", *IN_NAMESPACE, ON_SMALL_DISK, "sh", *train, *filling)
+    os.truncate(run / "global_step_3/actor/optim_world_size_1_rank_0.pt", 1000)
+    attempt("last")
+    attempt("again")
+    return attempts
+
+
+@pytest.mark.parametrize(("name", "steps"), [("SIGTERM", [1]), ("SIGINT", [2, 1])])
+def test_a_signal_finishes_the_step_and_saves(history, name, steps):
+    attempt = history[name]
+    assert (attempt.code, attempt.steps, attempt.status) == (128 + signal.Signals[name], steps, "interrupted")
+    assert attempt.stderr.strip() == f"Stopped after step {steps[0]}, which is saved. The same command resumes."
+
+
+def test_an_empty_or_missing_tracker_does_not_matter(history):
+    assert "Resuming from step 1." in history["SIGINT"].stdout
+    assert "Resuming from step 2." in history["SIGKILL"].stdout
+
+
+def test_a_second_ctrl_c_exits_in_mid_step(history):
+    assert (history["twice"].code, history["twice"].steps, history["twice"].status) == (130, [2, 1], "interrupted")
+
+
+def test_a_live_runs_folder_is_refused(history):
+    assert history["second"].code == 2
+    assert "another run is using" in history["second"].stderr
+
+
+def test_nothing_is_left_running_however_a_run_ends(history):
+    assert history["SIGKILL"].code == -signal.SIGKILL
+    assert {name: each.survivors for name, each in history.items() if each.survivors} == {}
+
+
+def test_a_dead_worker_ends_the_wait_for_its_rollouts(history):
+    assert history["dead worker"].code == 1
+    assert "an agent loop worker died" in history["dead worker"].stderr
+
+
+def test_a_full_disk_stops_the_run_and_leaves_whole_checkpoints(history):
+    attempt = history["full disk"]
+    assert "step 4 could not be saved: the disk or the quota" in attempt.stderr
+    assert "Traceback" not in attempt.stderr
+    assert (attempt.code, attempt.steps, attempt.status) == (1, [3, 2], "failed")
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(history):
+    last = history["last"]
+    assert "global_step_3 is not used: actor/optim_world_size_1_rank_0.pt has 1000 bytes" in last.stdout
+    assert "Resuming from step 2." in last.stdout
+    assert (last.code, last.steps) == (0, [7, 5])
+
+
+def test_a_finished_run_says_so(history):
+    assert history["again"].code == 0
+    assert "has already finished, at step 7" in history["again"].stdout
+
+
+def test_wandb_is_told_to_keep_its_run(history):
+    seen = [json.loads((history["last"].folder / f"seen-{step}.json").read_text())["environment"] for step in (1, 7)]
+    assert seen[0]["WANDB_RUN_ID"] == seen[1]["WANDB_RUN_ID"]
+    assert seen[1]["WANDB_RESUME"] == "allow"
+
+
+def test_it_ends_with_the_same_weights_metrics_and_rollouts(history, undisturbed):
+    import torch
+
+    straight, broken = undisturbed.outcome, history["last"].outcome
+    weights = [checkpoint_weights(each.run / f"global_step_{STEPS}") for each in (straight, broken)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+    assert all(row["actor/grad_norm"] > 0 for row in straight.metrics[1:])
+    assert [row["step"] for row in broken.metrics] == list(range(STEPS + 1))
+    assert repeatable_metrics(broken.metrics) == repeatable_metrics(straight.metrics)
+    assert broken.rollouts() == straight.rollouts()
+
+
+def test_each_checkpoint_is_pushed_and_a_failing_command_only_warns(undisturbed):
+    outcome, branches = undisturbed.outcome, undisturbed.hub.branches
+    assert set(branches) == {"main", "step-5", "step-7"}
+    assert branches["step-7"]["model.safetensors"] == (outcome.run / "model/model.safetensors").read_bytes()
+    assert branches["step-5"]["model.safetensors"] != branches["step-7"]["model.safetensors"]
+    assert all("model.safetensors" in (outcome.folder / f"files-{step}").read_text() for step in (5, 7))
+    assert "warning: the command for step 5 failed with exit code 1" in outcome.stdout
+
+
+def test_the_legacy_trainer_stops_on_request_and_resumes(tmp_path, model):
+    train = command(tmp_path, model, "trainer.use_v1=false", "trainer.total_training_steps=2")
+    stopped = launch(tmp_path, *train, meanwhile=asking_to_stop(tmp_path, signal.SIGUSR1))
+    assert (stopped.code, checkpoint_steps(stopped.run)) == (128 + signal.SIGUSR1, [1]), stopped.stderr
+    assert [row["step"] for row in launch(tmp_path, *train).succeeded().metrics] == [0, 1, 2]
