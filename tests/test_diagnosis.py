@@ -156,7 +156,7 @@ def test_a_fault_that_the_last_step_has_outgrown_is_not_reported():
 
 def test_a_cause_comes_before_its_symptoms(tmp_path):
     found = findings(build_run(tmp_path, lambda *_: CUT, steps=2))
-    assert list(found) == ["cut_off", "too_hard", "constant_term"]
+    assert list(found) == ["cut_off", "too_hard"]
     assert "Mend the above first" in found["too_hard"]
 
 

@@ -12,6 +12,7 @@ from nanoverl.report.sample import Group
 from nanoverl.report.series import WINDOW, Rows, points, recent
 from nanoverl.report.sources import Source
 from nanoverl.report.trends import setting, trend_findings, weights
+from nanoverl.rewards.rubric import CORRECTNESS
 
 CUT_OFF, UNANSWERED, FLAT_GROUPS, FAILED, GRAVELY_FAILED = 0.5, 0.3, 0.8, 0.01, 0.1
 # A small batch is all wrong or all cut off by chance, so a run that is still going gets this much time first.
@@ -36,9 +37,11 @@ def _run_findings(rows: Rows, config: Tree, groups: Sequence[Group], *, live: bo
     steps, batch = len(points(rows, "rollouts/truncated")), get(config, "data.train_batch_size")
     if not live or steps >= PATIENCE_STEPS or (isinstance(batch, int) and steps * batch >= PATIENCE_PROMPTS):
         causes = list(_lost_answers(rows, config))
-        yield from causes
-        yield from _flat_groups(rows, config, explained=bool(causes))
-        yield from _constant_terms(rows, config, groups)
+        flat = list(_flat_groups(rows, config, explained=bool(causes)))
+        yield from (*causes, *flat)
+        # Flat groups already explain a constant accuracy, and removing that term would be no remedy.
+        terms = [name for name, weight in weights(config).items() if weight and not (flat and name in CORRECTNESS)]
+        yield from _constant_terms(rows, terms, groups)
         yield from trend_findings(rows, config)
 
 
@@ -132,13 +135,13 @@ def _flat_groups(rows: Rows, config: Tree, *, explained: bool) -> Iterator[Findi
         )
 
 
-def _constant_terms(rows: Rows, config: Tree, groups: Sequence[Group]) -> Iterator[Finding]:
+def _constant_terms(rows: Rows, names: Sequence[str], groups: Sequence[Group]) -> Iterator[Finding]:
     """The means show a rare value that the saved rollouts miss, and the rollouts show values that cancel in a mean."""
     saved = [row.get("terms") or {} for group in groups if group.split == "train" for row in group.rows]
     if len(saved) < 16 and len(points(rows, "reward/total")) < 5:
         return
     constant = {}
-    for name in (name for name, weight in weights(config).items() if weight):
+    for name in names:
         values = [value for _, value in points(rows, f"reward/{name}")] + [terms.get(name) for terms in saved]
         if len(distinct := {round(value, 9) for value in values if value is not None}) == 1:
             constant[name] = f"`{name}` is {distinct.pop():g} for every rollout"
