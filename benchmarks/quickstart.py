@@ -13,19 +13,11 @@ import time
 from pathlib import Path
 
 import psutil
+from training_speed import shared_out_memory
 
 from nanoverl.runs.metrics import read_metrics
 
 ACCURACY = "val-core/addition/pass@1"
-
-
-def shared_out_memory(process: psutil.Process) -> int:
-    """PSS: a page that several processes share counts once in the sum."""
-    total = 0
-    for each in (process, *process.children(recursive=True)):
-        with contextlib.suppress(psutil.Error):
-            total += each.memory_full_info().pss
-    return total
 
 
 def measure(seed: int, overrides: list[str]) -> str:

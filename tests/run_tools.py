@@ -20,7 +20,7 @@ IN_WORKERS = Path(__file__).parent / "in_workers"
 NANOVERL = [sys.executable, "-m", "nanoverl"]
 GATE = ["nanoverl.rewards.gate.fn=probes:gate", "nanoverl.rewards.gate.deadline=800"]
 A = "actor_rollout_ref"
-DEADLINE_SECONDS = 900
+DEADLINE_SECONDS = 400
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ class Slurm:
         environment = guarded_environment(folder) if folder else os.environ
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         environment = environment | {"SLURM_CONF": str(self.settings), "PATH": path, "HF_HUB_OFFLINE": "1"} | variables
+        environment["NANOVERL_TEST_HOSTS"] = "one two 192.168.77.1 192.168.77.2"
         enter = ["nsenter", f"--target={self.first_process.pid}", "--net", "--uts", "--mount", "--pid"]
         inside = ["env", f"--chdir={folder or '/'}", *map(str, command)]
         return subprocess.run([*enter, *inside], env=environment, capture_output=True, text=True, timeout=120)
@@ -101,7 +102,7 @@ def jobs(slurm, model, tmp_path_factory):
         }
 
         for process, variables in slurm.processes(unlucky):
-            if variables["SLURMD_NODENAME"] == "far" and process.name() == "raylet":
+            if variables["SLURMD_NODENAME"] == "two" and process.name() == "raylet":
                 process.kill()
         lost_at = time.monotonic()
         seen.unlucky_job = wait_until(lambda: slurm.ended(unlucky))
@@ -149,7 +150,7 @@ def test_ray_answers_only_the_jobs_own_token(jobs):
 def test_a_lost_node_fails_the_job_with_its_name(jobs):
     print(f"it took {jobs.seconds_to_fail:.0f} s")
     assert (jobs.unlucky_job["JobState"], jobs.unlucky_job["ExitCode"]) == ("FAILED", "1:0")
-    assert "error: lost node far" in (jobs.unlucky / "out").read_text()
+    assert "error: lost node two" in (jobs.unlucky / "out").read_text()
 
 
 @real_slurm

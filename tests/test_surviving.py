@@ -34,7 +34,7 @@ def command(folder, model, *more):
 def asking_to_stop(folder, number):
     def ask(process):
         os.killpg(process.pid, number)  # as a terminal or `timeout` does
-        wait_until((folder / "run" / STOP).exists)
+        wait_until((folder / "run" / STOP).exists, 30)
 
     return ask
 
@@ -87,7 +87,7 @@ def history(tmp_path_factory, model):
     attempt("twice", meanwhile=insist)
     attempt("dead worker", meanwhile=kill_agent_worker)
     filling = ["trainer.checkpoint_callback_class=probes.DiskFiller", "trainer.save_freq=1"]
-    attempt("full disk", *IN_NAMESPACE, ON_SMALL_DISK, "sh", *train, *filling)
+    attempt("full disk", *IN_NAMESPACE, ON_SMALL_DISK, "sh", *train, *filling, "trainer.max_actor_ckpt_to_keep=9")
     os.truncate(run / "global_step_3/actor/optim_world_size_1_rank_0.pt", 1000)
     attempt("last")
     attempt("again")
@@ -129,7 +129,7 @@ def test_a_full_disk_stops_the_run_and_leaves_whole_checkpoints(history):
     attempt = history["full disk"]
     assert "step 4 could not be saved: the disk or the quota" in attempt.stderr
     assert "Traceback" not in attempt.stderr
-    assert (attempt.code, attempt.steps, attempt.status) == (1, [3, 2], "failed")
+    assert (attempt.code, attempt.steps, attempt.status) == (1, [3, 2, 1], "failed")
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(history):

@@ -17,6 +17,7 @@ from nanoverl.cli import main
 from nanoverl.config import compose
 from nanoverl.errors import InputError
 from nanoverl.launch.resume import plan_start
+from nanoverl.report import write_report
 from nanoverl.runs.folder import read_run
 
 pytestmark = pytest.mark.slow
@@ -267,6 +268,22 @@ def test_a_step_that_mostly_fails_stops_the_run_with_the_cause(doomed):
     assert "step 2: 16 of 16 rollouts got no reward.\n  16 x flaky: KeyError: 'no such rule'" in doomed.stderr
     assert "Traceback" not in doomed.stderr
     assert json.loads((doomed.run / "run.json").read_text())["status"] == "failed"
+
+
+def findings(outcome):
+    return {each.name: str(each) for each in write_report([outcome.run], outcome.folder / "again.html").findings}
+
+
+def test_the_diagnosis_names_the_faults_of_real_runs(doomed, grpo, legacy_ppo):
+    found = findings(doomed)
+    assert list(found) == ["grader_failures", "cut_off", "too_hard", "constant_term"]
+    assert "flaky: KeyError: 'no such rule'" in found["grader_failures"]
+    assert "data.max_response_length (now 3)" in found["cut_off"]
+    assert "finished is 0 for every rollout" in found["constant_term"]
+    assert found["cut_off"] in doomed.stdout
+    assert "grader_failures" in findings(grpo)
+    assert grpo.stdout.count("warning: The reward is failing") == 1
+    assert findings(legacy_ppo).keys() <= {"wrong_label"}  # its "flat" rows do have one
 
 
 @pytest.mark.full

@@ -3,10 +3,12 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tqdm import tqdm
+
+from nanoverl.report.finding import Finding
 
 
 @contextlib.contextmanager
@@ -31,6 +33,13 @@ def say(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     with contextlib.suppress(OSError), tqdm.external_write_mode():
         print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def tell_findings(findings: Iterable[Finding], told: set[str]) -> None:
+    for finding in findings:
+        if finding.name not in told:
+            told.add(finding.name)
+            say(f"warning: {finding}")
 
 
 class Progress:

@@ -65,7 +65,7 @@ def _given_checkpoint(trainer: DictConfig) -> Path | None:
 
 
 def _newest_whole(run: Path, read_all: bool) -> tuple[int, dict[int, str]]:
-    faults = {}
+    faults: dict[int, str] = {}
     for step in checkpoint_steps(run):
         if not (fault := damage(run, step, read_all=read_all)):
             return step, faults

@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from nanoverl.config.slurm import slurm_allocation
 from nanoverl.errors import Interrupted, RunError
-from nanoverl.launch.console import Progress, say
+from nanoverl.launch.console import Progress, say, tell_findings
 from nanoverl.launch.driver import Driver
 from nanoverl.launch.environment import spans_slurm_nodes
 from nanoverl.launch.follow import Follower
@@ -32,13 +32,12 @@ _OWN_FEED = ".metrics-feed.jsonl"
 class Recorder:
     """Metrics come through verl's `file` logger, which both trainers have, but which starts its file anew each time."""
 
-    def __init__(self, config: DictConfig, metrics: MetricsLog, progress: Progress, verbose: bool):
-        self.metrics, self.progress = metrics, progress
+    def __init__(self, config: DictConfig, metrics: MetricsLog, progress: Progress, told: set[str], verbose: bool):
+        self.metrics, self.progress, self.told = metrics, progress, told
         self.settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
         self.feed = Follower(metrics_feed(config), from_start=True)
         self.feed.path.unlink(missing_ok=True)
         self.log = Follower(metrics.path.with_name("train.log")) if verbose else None
-        self.told: set[str] = set()
         self.validates_first = config.trainer.val_before_train
 
     def is_training(self) -> bool:
@@ -50,10 +49,7 @@ class Recorder:
         for row in feed_rows(self.feed):
             self.metrics.add(row)
             self.progress.show(row)
-            for finding in grave_findings(self.metrics.rows, self.settings):
-                if finding.name not in self.told:
-                    self.told.add(finding.name)
-                    say(f"warning: {finding}")
+            tell_findings(grave_findings(self.metrics.rows, self.settings), self.told)
 
     def close(self) -> None:
         self.update()

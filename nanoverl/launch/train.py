@@ -18,7 +18,7 @@ from nanoverl.errors import InputError, Interrupted, RunError, root_cause
 from nanoverl.formats import write_text
 from nanoverl.launch.check import check
 from nanoverl.launch.check.report import Report
-from nanoverl.launch.console import Progress, before_and_after, say
+from nanoverl.launch.console import Progress, before_and_after, say, tell_findings
 from nanoverl.launch.driver import Driver, waiting_driver
 from nanoverl.launch.follow import Follower
 from nanoverl.launch.hooks import Hooks
@@ -55,10 +55,7 @@ def train(composed: Composed, *, verbose: bool = False) -> None:
         if _has_finished(report, start):
             say(f"{run} has already finished, at step {start.step}. For a new run, change trainer.default_local_dir.")
         else:
-            try:
-                _train(composed, report, start, drivers[0], hooks, signals, verbose)
-            finally:
-                _report(run)
+            _train(composed, report, start, drivers[0], hooks, signals, verbose)
         while hooks.advance():
             time.sleep(POLL_SECONDS)
     if not config.trainer.val_only:
@@ -84,7 +81,8 @@ def _train(
     config.actor_rollout_ref.model.path = locate_model(model.path, config.nanoverl.model_revision, weights=True)
     write_text(run / "config.yaml", OmegaConf.to_yaml(composed.config))
     wandb_id = (start.step and read_run(run).get("wandb_id")) or secrets.token_hex(8)
-    with _recording_status(run, trains=report.identity, steps=steps, wandb_id=wandb_id):
+    told: set[str] = set()
+    with _reporting(run, told), _recording_status(run, trains=report.identity, steps=steps, wandb_id=wandb_id):
         metrics = _go_back_to(config, start)
         if _point_verl_at(report, start, metrics):
             opening = f"Resuming from step {start.step}" if start.step else "Starting"
@@ -92,7 +90,7 @@ def _train(
             wandb = {"WANDB_RUN_ID": wandb_id, "WANDB_RESUME": "allow"}
             variables = {name: os.environ.get(name, value) for name, value in wandb.items()}
             with contextlib.closing(Progress(start.step, steps)) as progress:
-                recorder = Recorder(config, metrics, progress, verbose)
+                recorder = Recorder(config, metrics, progress, told, verbose)
                 variables |= send_reward_files(config)
                 supervise(config, variables, driver, recorder, hooks, signals)
         step = max(checkpoint_steps(run), default=start.step)
@@ -164,13 +162,19 @@ def _cause(error: Exception, log: Path) -> str:
     return cause
 
 
-def _report(run: Path) -> None:
-    """Also for a run that failed, which needs it most. Its own failure must not hide the run's outcome."""
+@contextlib.contextmanager
+def _reporting(run: Path, told: set[str]) -> Iterator[None]:
+    """Also on a run that failed, which needs it most. A failure here must not hide the run's outcome."""
     try:
-        if read_metrics(run):
-            say(f"Report: {_short(write_report([run]).path)}")
-    except (InputError, OSError) as error:
-        say(f"warning: no report was written: {error}")
+        yield
+    finally:
+        try:
+            if read_metrics(run):
+                page = write_report([run])
+                tell_findings(page.findings, told)
+                say(f"Report: {_short(page.path)}")
+        except (InputError, OSError) as error:
+            say(f"warning: no report was written: {error}")
 
 
 def _short(path: Path) -> Path:

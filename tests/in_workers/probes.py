@@ -35,7 +35,8 @@ def flaky(rollout):
 
 def gate(rollout):
     """Waits in a training step while the test keeps the gate closed."""
-    while "Question" in rollout.prompt and "read the problem" not in rollout.response and Path("gate-closed").exists():
+    in_worker = "VERL_FILE_LOGGER_PATH" in os.environ  # not in the pre-flight check
+    while in_worker and "Question" in rollout.prompt and Path("gate-closed").exists():
         Path("gate-reached").touch()
         time.sleep(0.1)
     return 0.0

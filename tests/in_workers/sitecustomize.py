@@ -5,6 +5,7 @@ import socket
 import sys
 
 LOCAL = {"127.0.0.1", "::1", "localhost", "0.0.0.0", "::", "", None, socket.gethostname()}
+LOCAL.update(os.environ.get("NANOVERL_TEST_HOSTS", "").split())  # the nodes of a cluster that a test has made
 
 
 def guard(event, args):

@@ -38,7 +38,8 @@ _MARKER = re.compile(
     r"(?: (?:is|should be|must be|would be|will be)\b(?: :)?| :|(?= §)) ?"
 )
 _CLAIM = re.compile(
-    r"(?i)(?:\b(?:is|are|was|were|be|equals?(?: to)?|gets?|gives?(?: us)?|makes|obtain|yields)|['’]s|:)"
+    r"(?i)(?:\b(?:is|are|was|were|be|equals?(?: to)?|gets?|gives?(?: us)?|makes|obtain|yields"
+    r"|(?:equivalent|simplifies|evaluates|reduces|comes|adds up) to)|['’]s|:)"
     r"(?: (?:about|approximately|exactly|just|simply|therefore|thus|indeed))? §"
 )
 _NEW_CLAUSE = r"\b(?:So|Thus|Therefore|Hence)\b"
@@ -47,7 +48,9 @@ _STANDS_ALONE = re.compile(r"§(?: [a-z]+){0,2}|.*§ is (?:the|our|my) .*answer"
 _CIRCUMSTANCE = re.compile(r"\b(?:when|where|after|every|each) $")
 _UNSURE = re.compile(r"(?i)\?|^what\b|\b(?:tr(?:y|ied|ying)|guess|suppose|assum\w+|let|maybe|perhaps|might|whether)\b")
 _DENIED_BEFORE = re.compile(
-    r"(?i)(?:not|n['’]t|never)(?: be| equal| to| get| have| exactly)* $|(?:not|n['’]t) (?:think|believe|true|sure)\b"
+    r"(?i)(?:not|n['’]t|never)(?: (?:be|to|have|exactly|us|up|equivalent|simplifies|simplify"
+    r"|(?:equal|get|give|make|obtain|yield|evaluate|reduce|come|add)s?))* $"
+    r"|(?:not|n['’]t) (?:think|believe|true|sure)\b"
     r"|\b(?:than|least|most|except|between|over|under) $|\bif\b[^,]*$|\b(?:wrong|incorrect) (?:answer|result)\b"
 )
 _DENIED_AFTER = re.compile(

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from omegaconf import DictConfig
 
@@ -14,6 +15,7 @@ from nanoverl.errors import InputError
 class Report:
     config: DictConfig  # with the model and the data as absolute paths
     schedule: Schedule | None = None  # None if the training rows could not be counted
+    identity: dict[str, Any] = field(default_factory=dict)  # what a resumed run must share with this one
     notices: list[str] = field(default_factory=list)
     facts: list[str] = field(default_factory=list)
     details: list[str] = field(default_factory=list)  # too long for every launch

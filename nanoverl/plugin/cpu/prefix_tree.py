@@ -40,7 +40,10 @@ def fits_model(config: Any) -> bool:
 def build_tree(rows: Sequence[Sequence[int]], response_lengths: Sequence[int]) -> PrefixTree | None:
     """None if it would be too large."""
     nodes: dict[tuple[int, int], int] = {}  # (parent, token) -> node
-    paths, places, predictors, labels, start = [], [], [], [], 0
+    paths, start = [], 0
+    places: list[int] = []
+    predictors: list[int] = []
+    labels: list[int] = []
     for row, length in zip(rows, response_lengths, strict=True):
         path: list[int] = []
         for token in row[:-1]:  # nothing is predicted from the last
