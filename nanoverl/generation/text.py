@@ -28,7 +28,11 @@ def response_text(tokenizer: Any, token_ids: Sequence[int], stop: Sequence[str] 
     It keeps the stop string, and drops whatever the last token holds beyond it.
     """
     hidden = _hidden_ids(tokenizer)
-    text = tokenizer.decode([each for each in token_ids if each not in hidden], skip_special_tokens=False)
+    shown = [each for each in token_ids if each not in hidden]
+    if tokenizer.is_fast:  # unlike `decode`, this checks no types and lets other threads run
+        [text] = tokenizer.backend_tokenizer.decode_batch([shown], skip_special_tokens=False)
+    else:
+        text = tokenizer.decode(shown, skip_special_tokens=False)
     return text[: min((text.index(each) + len(each) for each in stop if each in text), default=len(text))]
 
 
