@@ -1,9 +1,10 @@
 """Time GRPO on the CPU against TRL: SmolLM2-135M-Instruct, 4 prompts x 8 samples, 14 new tokens, no KL.
 
-python benchmarks/training_speed.py [--rounds 3] [--plain-plugin FOLDER]
+python benchmarks/training_speed.py --trl FOLDER [--plain-plugin FOLDER] [--rounds 3]
 
-It needs the `bench` extra. FOLDER holds a package `verl_cpu`, a CPU plugin with no tuning, as a stand-in for stock
-verl. Every second prompt's rewards are equal and the others are random, so half of each step's groups are flat.
+verl can't run beside TRL 1.20, so that goes in a folder: pip install --no-deps --target FOLDER 'trl==1.20.*'.
+The other folder holds a package `verl_cpu`, a CPU plugin with no tuning, which stands in for stock verl.
+Every second prompt's rewards are equal and the others are random, so half of each step's groups are flat.
 """
 
 import argparse
@@ -129,10 +130,10 @@ def measure(command, steps, variables):
     return figures | ({"8 steps done, s": ends[7]} if steps == 8 else {})
 
 
-def contenders(model, plain_plugin):
+def contenders(model, trl, plain_plugin):
     ours = ["-m", "nanoverl", "train", "quickstart", *BOTH, "nanoverl.rewards=null", f"{A}.model.path={model}"]
     found = {
-        "TRL": ([__file__, "--trl", model], 8, {}),
+        "TRL": ([__file__, "--trl", trl, "--as-trl", model], 8, {"PYTHONPATH": str(trl)}),
         "nanoverl": (ours, 8, {}),
         "no skipping": ([*ours, "nanoverl.skip_zero_advantage=false"], 4, {}),
     }
@@ -165,10 +166,10 @@ def peak_flops():
     return 2 * 2048**3 / min(seconds)
 
 
-def main(rounds, plain_plugin):
+def main(rounds, trl, plain_plugin):
     from nanoverl.launch.inputs import locate_model
 
-    entrants = contenders(locate_model(MODEL, None, weights=True), plain_plugin)
+    entrants = contenders(locate_model(MODEL, None, weights=True), trl, plain_plugin)
     results = {name: [] for name in entrants}
     for _ in range(rounds):
         for name, entrant in entrants.items():
@@ -195,6 +196,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--plain-plugin", type=Path, metavar="FOLDER")
-    parser.add_argument("--trl", help=argparse.SUPPRESS)
+    parser.add_argument("--trl", type=Path, metavar="FOLDER", required=True)
+    parser.add_argument("--as-trl", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    train_with_trl(args.trl) if args.trl else main(args.rounds, args.plain_plugin)
+    train_with_trl(args.as_trl) if args.as_trl else main(args.rounds, args.trl.resolve(), args.plain_plugin)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from types import SimpleNamespace
 from unittest import mock
 
@@ -120,6 +121,10 @@ def test_a_sound_run_is_described(check):
         ("nanoverl.model_revision=main", "is for a hub model"),
         (f"{A}.model.custom_chat_template='{{{{1/0}}}}'", "can't build a prompt"),
         ("nanoverl.stop='</think>'", "a perfect answer earns no accuracy"),
+        ("nanoverl.reference_refresh.alpha=0.5", "has no effect without its `every`"),
+        (f"nanoverl.reference_refresh.every=2 {A}.actor.use_kl_loss=false", "reference_refresh needs a reference"),
+        (f"nanoverl.reference_refresh.every=2 {A}.model.lora_rank=4", "the reference is the frozen base"),
+        ("nanoverl.on_save.push=a/b/c", "has the form owner/name"),
         ("nanoverl.rewards.acuracy=1", "Did you mean accuracy?"),
         ("nanoverl.rewards=null nanoverl.rewards.x=terms.py:never", "no reward term applies to rows of 'train'"),
         ("data.train_files=code", "no reward term applies to rows of 'code'"),
@@ -133,6 +138,14 @@ def test_a_mistake_is_named(check, overrides, message):
     result = check(*overrides.split())
     assert result.code == 2
     assert message in result.err
+
+
+def test_a_trl_that_breaks_verl_is_named(check, tmp_path, monkeypatch):
+    (tmp_path / "trl.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    with mock.patch("verl.utils.import_utils.is_trl_available", lambda: False):  # verl would remember it
+        assert "Run `pip uninstall trl`" in check().err
+    del sys.modules["trl"]
 
 
 def test_all_mistakes_come_at_once_and_train_starts_nothing(check, files):

@@ -98,7 +98,8 @@ def test_the_cpu_form_differs_only_in_platform_sampler_and_sizes(recipe):
     assert [
         key for key in differing(on_gpus, flat(recipe, "trainer.device=cpu")) if not re.fullmatch(allowed, key)
     ] == []
-    assert (on_gpus["trainer.device"], on_gpus[f"{A}.rollout.name"]) == ("cuda", "vllm")
+    engine = "sglang_remote" if recipe.endswith("_remote") else "vllm"
+    assert (on_gpus["trainer.device"], on_gpus[f"{A}.rollout.name"]) == ("cuda", engine)
     assert on_gpus[f"{A}.actor.strategy"] == on_gpus["critic.strategy"] == "fsdp2"
 
 

@@ -158,6 +158,23 @@ def test_the_jobs_leave_no_process(jobs):
     assert jobs.left_running == []
 
 
+@real_slurm
+def test_a_node_that_is_set_aside_serves_the_samples(slurm, model, tmp_path):
+    command = compose("instruct_math_remote").config.nanoverl.servers.command
+    command = command.replace("-m sglang.launch_server", str(ROOT / "tests/sglang_stand_in.py"))
+    script = [ROOT / "examples/deepscaler/train_grpo.slurm", *overrides(tmp_path, model)]
+    script += [f"nanoverl.servers.command='{command}'", "nanoverl.old_log_prob_every=1"]
+    number = slurm.submit(tmp_path, "--export=ALL,RECIPE=instruct_math_remote", *script)
+    assert wait_until(lambda: slurm.ended(number))["JobState"] == "COMPLETED", (tmp_path / "out").read_text()
+    log = (tmp_path / "run/train.log").read_text()
+    assert "CPU, 1 rank(s)" in (tmp_path / "out").read_text()
+    assert '{"joined": "two", "server": "http://192.168.77.2:' in log
+    assert "api_key=[key]" in log
+    assert "sampling with step-2" in log
+    assert [row["rollouts/failed"] for row in read_metrics(tmp_path / "run")[1:]] == [0, 0]
+    assert slurm.processes(number) == []
+
+
 def test_a_run_takes_the_allocations_size_unless_told_otherwise(monkeypatch):
     job = {"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "a", "SLURM_JOB_NUM_NODES": "3", "SLURM_GPUS_ON_NODE": "4"}
     for name, value in job.items():
@@ -171,7 +188,7 @@ def test_a_run_takes_the_allocations_size_unless_told_otherwise(monkeypatch):
 @pytest.mark.parametrize(
     ("output", "message"),
     [
-        ('nanoverl node news: {"joined": "a"}', "b did not join Ray within nanoverl.node_wait_seconds=0"),
+        ('nanoverl node news: {"joined": "a"}', "b did not join within nanoverl.node_wait_seconds=0"),
         ("srun: error: b: task 1: Killed", "lost node b: Killed"),
         ("srun: error: Node failure on b", "lost node b"),
     ],

@@ -19,6 +19,17 @@ nanoverl:
     push: null             # a hub repository, which gets a branch for each step
     command: null          # a shell command. It finds the exported model in $NANOVERL_MODEL
     deadline: 3600         # seconds for each of these
+  servers:                 # sample on SGLang servers, instead of on the training GPUs
+    urls: []               # running servers or routers. Their API key is read from $SGLANG_API_KEY
+    nodes: 0               # or, under Slurm, how many of the job's nodes run the command below
+    command: >-
+      python -m sglang.launch_server --model-path "$NANOVERL_MODEL" --host "$NANOVERL_HOST" --port "$NANOVERL_PORT"
+      --dp-size "$NANOVERL_GPUS" --config "$NANOVERL_CONFIG"
+    wait_seconds: 600      # with no server ready for this long, the run saves and stops
+    deadline: 3600         # seconds for one request
+  reference_refresh:       # reference = alpha x policy + (1 - alpha) x reference
+    every: null            # steps; null: never
+    alpha: 1.0
   presets:                 # how presets in data.*_files are prepared; null: their own wording, "": none
     instruction: null
     system_prompt: null

@@ -17,6 +17,7 @@ from nanoverl.config.keys import check_setting
 from nanoverl.config.old_keys import inert_settings, translate
 from nanoverl.config.recipe import RECIPES, Layer, find_recipe, override_layer, recipe_layers
 from nanoverl.config.rewards import REWARDS, put_reward, wire_rewards
+from nanoverl.config.servers import wire_servers
 from nanoverl.config.tree import ABSENT, ACTOR, REF, ROLLOUT, Tree, get, put
 from nanoverl.config.verl_source import verl_folder
 from nanoverl.errors import InputError
@@ -44,6 +45,7 @@ def compose(recipe: str, overrides: Sequence[str] = ()) -> Composed:
     _tidy(tree, given)
     notices += inert_settings(tree, given)
     wire_rewards(tree, given, notices)
+    wire_servers(tree, given)
     fit_allocation(tree, given)
     choose_device(tree, given, notices)
     try:

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from nanoverl.config.servers import REMOTE_ROLLOUT
 from nanoverl.config.slurm import slurm_allocation
 from nanoverl.config.tree import ABSENT, ACTOR, MODEL, REF, ROLLOUT, Tree, get, put
 from nanoverl.errors import InputError
@@ -38,7 +39,8 @@ def fit_allocation(tree: Tree, given: set[str]) -> None:
     """Inside a Slurm job, the run takes the nodes and GPUs that it was given, unless the user says otherwise."""
     allocation = slurm_allocation()
     if allocation and not cluster_address(get(tree, "ray_kwargs.ray_init.address")):
-        for key, count in (("trainer.nnodes", allocation.nodes), ("trainer.n_gpus_per_node", allocation.gpus)):
+        nodes = max(allocation.nodes - get(tree, "nanoverl.servers.nodes"), 1)
+        for key, count in (("trainer.nnodes", nodes), ("trainer.n_gpus_per_node", allocation.gpus)):
             if count and key not in given:
                 put(tree, key, count)
 
@@ -72,7 +74,7 @@ def _required(tree: Tree) -> dict[str, Any]:
     bf16 = cpu_has_bf16() and get(tree, f"{ROLLOUT}.dtype") in ("bfloat16", "bf16")
     keys: dict[str, Any] = {
         "trainer.n_gpus_per_node": 1 if isinstance(ranks, int) and ranks > MAX_CPU_RANKS else ranks,
-        f"{ROLLOUT}.name": CPU_ROLLOUT,
+        f"{ROLLOUT}.name": REMOTE_ROLLOUT if get(tree, f"{ROLLOUT}.name") == REMOTE_ROLLOUT else CPU_ROLLOUT,
         f"{ROLLOUT}.dtype": "bfloat16" if bf16 else "float32",
         f"{ROLLOUT}.tensor_model_parallel_size": 1,
         f"{ROLLOUT}.data_parallel_size": 1,

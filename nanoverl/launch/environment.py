@@ -9,9 +9,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from nanoverl.config.device import cluster_address
 from nanoverl.config.resources import ray_cpus
+from nanoverl.config.servers import REMOTE_ROLLOUT
 from nanoverl.config.slurm import slurm_allocation
+from nanoverl.generation.sglang import KEY
 
-_REGISTER_CPU = "nanoverl.plugin.cpu.register"
 _NO_REPORTS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -46,17 +47,20 @@ def worker_variables(config: DictConfig) -> dict[str, str]:
     on_cpu = config.trainer.device == "cpu"
     if on_cpu:
         threads = str(max(usable_cores() // max(config.trainer.n_gpus_per_node, 1), 1))
-        # The processes take turns on the same cores, so a waiting thread must not spin.
+        # The processes take turns on the same cores, so a waiting thread may spin only from one operation to the next.
         variables |= {"OMP_NUM_THREADS": threads, "TQ_NUM_THREADS": threads, "OMP_WAIT_POLICY": "PASSIVE"}
+        variables["GOMP_SPINCOUNT"] = "10000"
         variables["VERL_DISABLE_FLASH_ATTN_CE"] = "1"  # verl would use that GPU kernel wherever it is installed
         variables["RAY_ENABLE_ZERO_COPY_TORCH_TENSORS"] = "1"  # for the weights that go to the sampler
         # Otherwise each large tensor is mapped, faulted in page by page, and given back.
         variables |= {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
     variables = {name: os.environ.get(name, value) for name, value in variables.items()}
     if on_cpu:
-        others = [name for name in os.environ.get("VERL_USE_EXTERNAL_MODULES", "").split(",") if name]
-        modules = ",".join(dict.fromkeys([_REGISTER_CPU, *others]))
-        variables |= {"VERL_PLATFORM": "cpu", "VERL_USE_EXTERNAL_MODULES": modules}
+        variables["VERL_PLATFORM"] = "cpu"
+    remote = config.actor_rollout_ref.rollout.name == REMOTE_ROLLOUT
+    if modules := ["nanoverl.plugin.cpu.register"] * on_cpu + ["nanoverl.plugin.remote"] * remote:
+        modules += filter(None, os.environ.get("VERL_USE_EXTERNAL_MODULES", "").split(","))
+        variables["VERL_USE_EXTERNAL_MODULES"] = ",".join(dict.fromkeys(modules))
     return variables
 
 
@@ -71,6 +75,8 @@ def prepare_process(config: DictConfig) -> None:
         RAY_AUTH_TOKEN=secrets.token_hex(32),  # only its owner can read a process's environment
         RAY_enable_worker_prestart="0",  # workers started ahead lack verl's environment, and are never used
     )
+    if config.nanoverl.servers.nodes:
+        os.environ[KEY] = secrets.token_hex(32)  # without a key, anyone could make the servers load other weights
     if is_local(config):
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this is what keeps Ray on loopback
     if config.trainer.device == "cpu":

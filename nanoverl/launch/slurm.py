@@ -19,6 +19,7 @@ from omegaconf import DictConfig
 
 from nanoverl.config.slurm import Allocation
 from nanoverl.errors import RunError
+from nanoverl.generation.sglang import KEY
 from nanoverl.launch.environment import node_resources
 from nanoverl.launch.guardian import guarded
 from nanoverl.launch.slurm_node import NEWS
@@ -33,16 +34,18 @@ class Cluster:
         self.step, self.absent, self.seconds = step, set(nodes), seconds
         self.deadline = time.monotonic() + seconds
         self.address: str | None = None
+        self.servers: list[str] = []
         self.lines: queue.SimpleQueue[str] = queue.SimpleQueue()
         self.reader = threading.Thread(target=self._read, args=(log,), daemon=True)
         self.reader.start()
 
     def _read(self, log: Path) -> None:
+        key = os.environ.get(KEY)
         with contextlib.suppress(ValueError):  # the pipe is closed when the run ends
             for line in self.step.stdout or ():
                 self.lines.put(line)
                 with contextlib.suppress(OSError), log.open("a") as file:
-                    file.write(line)
+                    file.write(line.replace(key, "[key]") if key else line)  # SGLang prints all its options
 
     def is_ready(self) -> bool:
         """Raises if a node is lost, or has not joined by the deadline."""
@@ -55,7 +58,7 @@ class Cluster:
             raise RunError(f"the srun step that runs Ray ended with exit code {self.step.returncode}")
         if self.absent and time.monotonic() > self.deadline:
             raise RunError(
-                f"{', '.join(sorted(self.absent))} did not join Ray within nanoverl.node_wait_seconds={self.seconds}"
+                f"{', '.join(sorted(self.absent))} did not join within nanoverl.node_wait_seconds={self.seconds}"
             )
         return not self.absent
 
@@ -69,8 +72,9 @@ class Cluster:
                 self.address = address
                 with contextlib.suppress(BrokenPipeError):
                     print(address, file=self.step.stdin, flush=True)
-            case {"joined": node}:
+            case {"joined": node, **more}:
                 self.absent.discard(node)
+                self.servers += more.values()
             case {"lost": node, "cause": cause}:
                 raise RunError(f"lost node {node}: {cause}")
 
@@ -79,6 +83,9 @@ class Cluster:
 def slurm_cluster(config: DictConfig, job: Allocation, log: Path) -> Iterator[Cluster]:
     nodes = _slurm("scontrol", "show", "hostnames").split()
     settings = {"head": job.node, "nodes": nodes, "on_cpu": config.trainer.device == "cpu"}
+    servers = config.nanoverl.servers
+    settings["serving"] = [node for node in reversed(nodes) if node != job.node][: servers.nodes]
+    settings |= {"command": servers.command, "model": config.actor_rollout_ref.model.path}
     command = [*_SRUN, f"--nodes={job.nodes}", f"--ntasks={job.nodes}", sys.executable, "-u", "-m"]
     command += ["nanoverl.launch.slurm_node", json.dumps(settings | {"resources": node_resources(config)})]
     # Slurm's variables for the job's own tasks would count as options of this step.

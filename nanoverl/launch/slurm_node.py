@@ -1,4 +1,4 @@
-"""One node's part of a Ray cluster under Slurm. It lasts until its input closes. See `slurm.py`."""
+"""One node's part of a run under Slurm. It lasts until its input closes. See `slurm.py`."""
 
 import json
 import os
@@ -15,6 +15,7 @@ import psutil
 
 from nanoverl.launch.environment import ray_home, tidy_devices
 from nanoverl.launch.guardian import guarded
+from nanoverl.launch.slurm_server import run_server
 
 NEWS = "nanoverl node news: "
 POLL_SECONDS = 0.5
@@ -26,9 +27,23 @@ def tell(**news: Any) -> None:
     print(NEWS + json.dumps(news) + "\n", end="", flush=True)
 
 
+def job_goes_on() -> bool:
+    """Waits a moment for the input to close."""
+    return not select.select([0], [], [], POLL_SECONDS)[0] or bool(os.read(0, 4096))
+
+
 def run_node(settings: dict[str, Any]) -> None:
-    name, resources = os.environ["SLURMD_NODENAME"], settings["resources"]
+    name = os.environ["SLURMD_NODENAME"]
     tidy_devices(settings["on_cpu"])
+    with tempfile.TemporaryDirectory(prefix="nanoverl-") as scratch:
+        if name in settings["serving"]:
+            run_server(settings, _address_towards([settings["head"]]), Path(scratch), tell, job_goes_on)
+        else:
+            _run_ray(name, settings, Path(scratch))
+
+
+def _run_ray(name: str, settings: dict[str, Any], scratch: Path) -> None:
+    resources = settings["resources"]
     if name == settings["head"]:
         ip = _address_towards([node for node in settings["nodes"] if node != name])
         command = ["-u", "-m", __spec__.name, "--head", json.dumps({"_node_ip_address": ip, **resources})]
@@ -42,13 +57,11 @@ def run_node(settings: dict[str, Any]) -> None:
     for interface, addresses in psutil.net_if_addrs().items():
         if any(each.address == ip for each in addresses):  # gloo would go by the host name, which may mean loopback
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-    with tempfile.TemporaryDirectory(prefix="nanoverl-") as scratch:
-        variables = os.environ | ray_home(Path(scratch))
-        with guarded([sys.executable, *command], env=variables, stdin=subprocess.DEVNULL) as ray:
-            while ray.poll() is None:
-                if select.select([0], [], [], POLL_SECONDS)[0] and not os.read(0, 4096):
-                    return
-            tell(lost=name, cause=f"Ray ended there with exit code {ray.returncode}")
+    with guarded([sys.executable, *command], env=os.environ | ray_home(scratch), stdin=subprocess.DEVNULL) as ray:
+        while ray.poll() is None:
+            if not job_goes_on():
+                return
+        tell(lost=name, cause=f"Ray ended there with exit code {ray.returncode}")
 
 
 def _address_towards(hosts: list[str]) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -20,7 +21,7 @@ from nanoverl.launch.hooks import Hooks
 from nanoverl.launch.signals import Signals
 from nanoverl.launch.slurm import Cluster, slurm_cluster
 from nanoverl.report.diagnosis import grave_findings
-from nanoverl.runs.folder import STOP
+from nanoverl.runs.folder import SERVER_WEIGHTS, STOP
 from nanoverl.runs.metrics import MetricsLog
 
 POLL_SECONDS = 0.1
@@ -80,6 +81,7 @@ def supervise(
     config.trainer.logger = list(dict.fromkeys([*config.trainer.logger, "file"]))
     with contextlib.ExitStack() as stack:
         stack.callback(recorder.close)
+        stack.callback(shutil.rmtree, run / SERVER_WEIGHTS, ignore_errors=True)
         cluster = None
         if spans_slurm_nodes(config) and (job := slurm_allocation()):
             cluster = stack.enter_context(slurm_cluster(config, job, run / "train.log"))
@@ -87,6 +89,8 @@ def supervise(
         try:
             while cluster and not cluster.is_ready():
                 time.sleep(POLL_SECONDS)
+            if cluster and cluster.servers:
+                config.nanoverl.servers.urls = cluster.servers
             variables = variables | {"VERL_FILE_LOGGER_PATH": str(recorder.feed.path)}
             driver.run(config, variables, run / "train.log", cluster.address if cluster else None)
             _watch(run, driver, cluster, recorder, hooks, signals)

@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+import pkgutil
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -17,8 +19,12 @@ from verl.utils.tracking import Tracking
 from verl.workers.rollout.base import _ROLLOUT_REGISTRY
 
 from nanoverl.config.device import CPU_ROLLOUT
+from nanoverl.config.servers import REMOTE_ROLLOUT
 from nanoverl.config.tree import ACTOR, ROLLOUT
 from nanoverl.plugin.agent_loop import builder_model_type
+
+# Wherever TRL is installed, verl imports one of these. TRL 1.20 has neither.
+_TRL_CLASSES = [f"{module}:AutoModelForCausalLMWithValueHead" for module in ("trl.experimental.ppo", "trl")]
 
 
 def uses_critic(config: DictConfig) -> bool:
@@ -43,7 +49,9 @@ def verl_objections(config: DictConfig) -> list[str]:
         for name in config.trainer.logger
         if name not in Tracking.supported_backend
     ]
-    engines = sorted({CPU_ROLLOUT, *(name for name, _ in _ROLLOUT_REGISTRY)})
+    if find_spec("trl") and not any(map(_exists, _TRL_CLASSES)):
+        objections.append("verl can't load any model beside the installed version of TRL. Run `pip uninstall trl`")
+    engines = sorted({CPU_ROLLOUT, REMOTE_ROLLOUT, *(name for name, _ in _ROLLOUT_REGISTRY)})
     if (engine := config.actor_rollout_ref.rollout.name) not in engines:
         objections.append(f"{ROLLOUT}.name={engine} is not one of: {', '.join(engines)}")
     for trial in trials:
@@ -53,6 +61,12 @@ def verl_objections(config: DictConfig) -> list[str]:
         except Exception as error:
             objections.append(f"verl rejects the config: {_innermost(error)}")
     return objections
+
+
+def _exists(name: str) -> bool:
+    with contextlib.suppress(ImportError, AttributeError):
+        return bool(pkgutil.resolve_name(name))
+    return False
 
 
 def _try_kl(key: str, kind: str) -> None:

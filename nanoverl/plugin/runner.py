@@ -5,6 +5,7 @@ from omegaconf import DictConfig, OmegaConf
 from verl.trainer.main_ppo import TaskRunnerV1, run_ppo
 from verl.utils.device import auto_set_device, get_resource_name
 
+from nanoverl.config.device import CPU_ROLLOUT
 from nanoverl.config.resources import CPUS_PER_RANK, ray_cpus
 from nanoverl.errors import RunError
 
@@ -41,7 +42,7 @@ def _run_v1(config: DictConfig) -> None:
     from nanoverl.plugin.trainer import trainer_class
 
     key = "actor_rollout_ref.rollout.agent.agent_loop_manager_class"
-    if config.trainer.device == "cpu" and not OmegaConf.select(config, key):
+    if config.actor_rollout_ref.rollout.name == CPU_ROLLOUT and not OmegaConf.select(config, key):
         OmegaConf.update(config, key, "nanoverl.plugin.cpu.rollout.AnnouncingManager", force_add=True)
     # Under the mode's own name: verl takes every name but "sync" for an asynchronous mode.
     mode = config.trainer.v1.trainer_mode

@@ -56,10 +56,15 @@ class SafeSaves:
         if self.saved_step != self.updated_step:  # the request came after verl's save point
             if self.config.trainer.v1.trainer_mode != "sync":  # whose samplers are busy now
                 return
-            self.global_steps = self.updated_step
             self.checkpoint_manager.sleep_replicas()  # awake, vLLM holds the memory that a save needs
-            self._save({})
+            self.save_last_update({})
         raise _Stopped
+
+    def save_last_update(self, metrics: dict[str, Any]) -> None:
+        """For a run that is about to end. The samplers must be asleep."""
+        if self.saved_step != self.updated_step:
+            self.global_steps = self.updated_step
+            self._save(metrics)
 
     def _save_checkpoint(self) -> None:
         self._save(self.metrics_so_far())

@@ -1,6 +1,5 @@
 """nanoverl's additions to verl's V1 trainers, whose batches live in TransferQueue."""
 
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +11,8 @@ from verl.trainer.ppo.v1.trainer_base import get_trainer_cls
 from nanoverl.config.rewards import build_rubric
 from nanoverl.plugin.batches import read, subset, write
 from nanoverl.plugin.filtering import DroppedGroups
+from nanoverl.plugin.lifecycle import Lifecycle
 from nanoverl.plugin.records import RECORD, scored_rows
-from nanoverl.plugin.saving import SafeSaves
 from nanoverl.plugin.shortcuts import Shortcuts
 from nanoverl.plugin.steps import RubricSteps
 from nanoverl.plugin.watchdog import watch_workers
@@ -28,7 +27,7 @@ def trainer_class(mode: str) -> type:
     return type("RubricTrainer", (RubricTrainer, get_trainer_cls(mode)), {})
 
 
-class RubricTrainer(RubricSteps, SafeSaves, Shortcuts):
+class RubricTrainer(RubricSteps, Lifecycle, Shortcuts):
     def __init__(self, config: DictConfig):
         super().__init__(config)
         self.rubric = build_rubric(config) if config.nanoverl.rewards else None
@@ -42,23 +41,6 @@ class RubricTrainer(RubricSteps, SafeSaves, Shortcuts):
     def _init_dataloader(self) -> None:
         super()._init_dataloader()
         self.apply_schedule(self.parameter_sync_step)
-
-    def on_step_begin(self) -> None:
-        self.before_step()
-        super().on_step_begin()
-
-    def step(self, metrics: dict, timing_raw: dict) -> KVBatchMeta:
-        started = time.monotonic()
-        batch = super().step(metrics, timing_raw)
-        self.last_step = batch, metrics, timing_raw | {"step": time.monotonic() - started}
-        self.after_update()
-        return batch
-
-    def metrics_so_far(self) -> dict[str, Any]:
-        batch, metrics, timing = self.last_step
-        row = {name: value for name, value in metrics.items() if not isinstance(value, dict)}
-        self._compute_metrics(batch, row, timing, self.global_steps, (self.global_steps - 1) // self.steps_per_epoch)
-        return row
 
     def _balance_batch(self, batch: KVBatchMeta, metrics: dict, **options: Any) -> KVBatchMeta:
         if self.config.trainer.device == "cpu":  # in the order of their arrival, sums would round anew in each run

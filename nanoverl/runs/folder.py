@@ -15,6 +15,7 @@ from nanoverl.errors import InputError
 from nanoverl.formats import write_json
 
 FORMAT = 1
+SERVER_WEIGHTS = "server_weights"  # the folder from which remote servers load the current step
 STOP = "STOP"  # a file of this name asks the trainer to finish its step, save and exit
 _PACKAGES = ("nanoverl", "verl", "torch", "ray", "transformers", "vllm", "math-verify")
 

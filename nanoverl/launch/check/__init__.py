@@ -12,7 +12,7 @@ from nanoverl.errors import InputError
 from nanoverl.launch.check.data import check_data, check_prompts, load_data
 from nanoverl.launch.check.folder import check_disk, check_folder
 from nanoverl.launch.check.machine import check_machine
-from nanoverl.launch.check.options import check_options, check_ranges, describe_shortcuts
+from nanoverl.launch.check.options import check_options, check_ranges, check_reference_refresh, describe_shortcuts
 from nanoverl.launch.check.report import Report
 from nanoverl.launch.check.reward import check_reward
 from nanoverl.launch.check.sizes import check_context, check_sizes, check_steps
@@ -47,6 +47,7 @@ def check(composed: Composed, *, before_training: Callable[[DictConfig], None] |
         if model is None:
             config.critic.enable = False  # validating it would only fail on the model again
         check_options(report)
+        check_reference_refresh(report)
         describe_shortcuts(report)
         check_sizes(report, uses_critic(config))
         report.errors += verl_objections(config)

@@ -10,6 +10,7 @@ from typing import Any
 import xxhash
 from omegaconf import DictConfig
 
+from nanoverl.config.servers import REMOTE_ROLLOUT
 from nanoverl.errors import InputError
 from nanoverl.formats import json_line
 from nanoverl.launch.check.data import Row
@@ -57,6 +58,7 @@ def check_disk(report: Report, hf_config: Any, with_critic: bool) -> None:
     # fp32 weights, and Adam's two moments for all of them unless only an adapter trains.
     sizes = {"model": 4, "hf_model": 4, "optimizer": 0 if model.lora_rank else 8}
     each = parameters * sum(size for part, size in sizes.items() if part in contents)
+    each += 4 * parameters * bool(config.nanoverl.reference_refresh.every)
     saves = math.ceil(report.schedule.steps / report.schedule.save_freq)
 
     def at_once(keep: int | None) -> int:
@@ -64,12 +66,16 @@ def check_disk(report: Report, hf_config: Any, with_critic: bool) -> None:
 
     needed = each * at_once(trainer.max_actor_ckpt_to_keep) + 2 * parameters
     needed += 12 * parameters * at_once(trainer.max_critic_ckpt_to_keep) * with_critic
+    needed += 2 * parameters * saves * bool(config.nanoverl.on_save.command)  # it leaves an export of each
+    needed += 4 * parameters * (config.actor_rollout_ref.rollout.name == REMOTE_ROLLOUT)  # two steps' weights
     run = Path(trainer.default_local_dir)
     free = shutil.disk_usage(_nearest_existing(run)).free
     report.details.append(
         f"Disk: checkpoints and the model take up to {needed / _GIB:.1f} GiB of {free / _GIB:.0f} free"
     )
-    if needed > free + sum(file.stat().st_size for file in run.glob("global_step_*/*/*.pt")):
+    if needed > free + sum(
+        file.stat().st_size for file in (*run.glob("global_step_*/*/*.pt"), *run.glob("models/*/*"))
+    ):
         report.errors.append(
             f"checkpoints will take {needed / _GIB:.0f} GiB of disk, and {run} has {free / _GIB:.0f} GiB free. "
             "Lower trainer.max_actor_ckpt_to_keep, or put trainer.default_local_dir on a larger disk"

@@ -18,8 +18,14 @@ def check_machine(report: Report, about_to_train: bool) -> None:
     config, trainer = report.config, report.config.trainer
     rollout = config.actor_rollout_ref.rollout
     allocation = None if joins_cluster(config) else slurm_allocation()
-    if allocation and trainer.nnodes > allocation.nodes:
-        report.errors.append(f"trainer.nnodes={trainer.nnodes}, but the Slurm job has {allocation.nodes} node(s)")
+    serving = config.nanoverl.servers.nodes
+    if allocation and trainer.nnodes + serving > allocation.nodes:
+        needs = f"trainer.nnodes={trainer.nnodes}" + (f" and nanoverl.servers.nodes={serving}" if serving else "")
+        report.errors.append(f"the Slurm job's {allocation.nodes} node(s) are too few for {needs}")
+    if serving and not allocation:
+        (report.errors if about_to_train else report.warnings).append(
+            "nanoverl.servers.nodes needs a Slurm job, without RAY_ADDRESS. Or give nanoverl.servers.urls"
+        )
     if allocation and about_to_train and int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
         report.errors.append("run `nanoverl train` once, not through srun: it starts the other nodes itself")
     if trainer.device == "cpu":

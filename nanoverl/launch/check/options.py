@@ -5,7 +5,7 @@ import math
 from omegaconf import OmegaConf
 
 from nanoverl.config.shortcuts import why_recompute_log_probs, why_train_on_all_rollouts
-from nanoverl.config.tree import ACTOR, MODEL, ROLLOUT
+from nanoverl.config.tree import ACTOR, MODEL, REF, ROLLOUT
 from nanoverl.launch.check.report import Report
 from nanoverl.runs.push import check_repository
 
@@ -19,6 +19,7 @@ _COUNTS = (
 _OPTIONAL_COUNTS = (
     *(f"trainer.{name}" for name in ("total_training_steps", "max_actor_ckpt_to_keep", "max_critic_ckpt_to_keep")),
     *(f"{ACTOR}.ppo_micro_batch_size_per_gpu", f"{ROLLOUT}.max_model_len", "data.val_batch_size"),
+    "nanoverl.reference_refresh.every",
 )
 _INTERVAL = (lambda value: value < 1 or value == int(value), "a number of steps, or a fraction below 1")
 _SHARE = (lambda value: 0 < value <= 1, "above 0 and at most 1")
@@ -38,8 +39,11 @@ _RANGES = {
     f"{ROLLOUT}.val_kwargs.top_p": _SHARE,
     "nanoverl.max_failed_share": (lambda value: 0 <= value <= 1, "from 0 to 1"),
     "nanoverl.saved_rollout_characters": _NOT_NEGATIVE,
-    "nanoverl.node_wait_seconds": (lambda value: value > 0, "above 0"),
-    "nanoverl.on_save.deadline": (lambda value: value > 0, "above 0"),
+    "nanoverl.reference_refresh.alpha": _SHARE,
+    **{
+        f"nanoverl.{name}": (lambda value: value > 0, "above 0")
+        for name in ("node_wait_seconds", "on_save.deadline", "servers.wait_seconds", "servers.deadline")
+    },
 }
 _MODES = ("sync", "colocate_async", "separate_async")
 _NEED_GROUPS = ("grpo", "rloo", "opo", "gpg", "gdpo", "reinforce_plus_plus_baseline")
@@ -115,6 +119,25 @@ def check_options(report: Report) -> None:
             check_repository(str(config.nanoverl.on_save.push))
     report.errors += [message for message, applies in errors.items() if applies]
     report.warnings += [message for message, applies in warnings.items() if applies]
+
+
+def check_reference_refresh(report: Report) -> None:
+    config, refresh = report.config, report.config.nanoverl.reference_refresh
+    actor, model, reference = (OmegaConf.select(config, key) for key in (ACTOR, MODEL, REF))
+    if not refresh.every:
+        if refresh.alpha != 1:
+            report.errors.append("nanoverl.reference_refresh.alpha has no effect without its `every`")
+        return
+    needs = {
+        f"a reference: set {ACTOR}.use_kl_loss=true": actor.use_kl_loss or config.algorithm.use_kl_in_reward,
+        "the synchronous V1 trainer": config.trainer.use_v1 and config.trainer.v1.trainer_mode == "sync",
+        "full training: with LoRA, the reference is the frozen base": not (model.lora_rank or model.lora_adapter_path),
+        "fsdp2, with one fsdp_size for actor and reference": (
+            actor.strategy == reference.strategy == "fsdp2"
+            and actor.fsdp_config.fsdp_size == reference.fsdp_config.fsdp_size
+        ),
+    }
+    report.errors += [f"nanoverl.reference_refresh needs {need}" for need, met in needs.items() if not met]
 
 
 def describe_shortcuts(report: Report) -> None:

@@ -1,0 +1,182 @@
+"""SGLang servers, alone or behind sglang-router: keeps their weights current, and takes no sample from other ones."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import math
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+
+from nanoverl.errors import RunError
+from nanoverl.generation.protocol import worth_retrying
+
+log = logging.getLogger(__name__)
+
+KEY = "SGLANG_API_KEY"
+LOOK_SECONDS = 1.0  # between looks for workers that have started anew
+ANSWER_SECONDS = 10.0  # for a question that takes no work
+ATTEMPTS = 8
+
+
+class _Retry(Exception):
+    """A failure that may pass."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    folder: str
+    version: str
+
+
+class Servers:
+    """Create it inside the event loop that uses it."""
+
+    def __init__(self, urls: list[str], *, vocabulary: int, wait_seconds: float, deadline: float):
+        self.urls, self.vocabulary, self.wait_seconds, self.deadline = urls, vocabulary, wait_seconds, deadline
+        self.key = os.environ.get(KEY, "").strip()
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=True),  # a kept connection may be one that has closed
+            headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
+        )
+        self.weights: Weights | None = None
+        self.ready: list[str] = []  # those of `urls` that lead to a worker with these weights
+        self.problems: dict[str, str] = {}
+        self.outage: RunError | None = None
+        self.requests: Counter[str] = Counter()
+        self.syncing: asyncio.Task | None = None
+        self.watching = asyncio.create_task(self._watch())
+
+    async def close(self) -> None:
+        self.watching.cancel()
+        await self.session.close()
+
+    async def load(self, weights: Weights) -> None:
+        """Returns when every worker that answers has them, and at least one does."""
+        while self.syncing and not self.syncing.done():  # it is still about the earlier weights
+            await asyncio.wait([self.syncing])
+        self.weights, self.ready = weights, []
+        await self._wait_for_workers()
+
+    async def generate(self, prompt: list[int], sampling: dict[str, Any]) -> tuple[list[int], list[float]]:
+        """The response's token ids and their log-probabilities."""
+        body = {"input_ids": prompt, "sampling_params": sampling, "return_logprob": True}
+        for attempt in range(ATTEMPTS):
+            await self._wait_for_workers()
+            url = min(self.ready, key=self.requests.__getitem__)
+            self.requests[url] += 1
+            try:
+                return self._read(await self._call(f"{url}/generate", self.deadline, body))
+            except _Retry as error:
+                cause = f"{url}: {error}"
+                log.warning(f"Asking again. {cause}")
+            finally:
+                self.requests[url] -= 1
+            await self._sync()
+            await asyncio.sleep(LOOK_SECONDS * (2**attempt - 1) / 2)  # in all, longer than the router's circuit breaker
+        raise RunError(f"no sample in {ATTEMPTS} attempts. {cause}")
+
+    def _read(self, answer: Any) -> tuple[list[int], list[float]]:
+        assert self.weights
+        try:
+            facts, ids = answer["meta_info"], answer["output_ids"]
+            if (version := facts.get("weight_version")) != self.weights.version:
+                raise _Retry(f"its sample is from the weights {version!r}, not {self.weights.version!r}")
+            reason = facts["finish_reason"]
+            if reason["type"] not in ("stop", "length") or reason.get("matched") == "NaN happened":
+                raise _Retry(f"it ended the sample with {self._excerpt(json.dumps(reason))}")
+            entries = facts["output_token_logprobs"][: len(ids)]
+            if not ids or [entry[1] for entry in entries] != ids or not all(math.isfinite(each[0]) for each in entries):
+                raise _Retry("its log-probabilities do not match its tokens")
+        except (LookupError, TypeError, AttributeError) as error:
+            raise _Retry(f"its answer is not SGLang's ({error!r})") from None
+        if strange := [each for each in ids if type(each) is not int or not 0 <= each < self.vocabulary]:
+            raise RunError(f"a server sampled the id {strange[0]}, and the tokenizer has only {self.vocabulary} tokens")
+        return ids, [entry[0] for entry in entries]
+
+    async def _wait_for_workers(self) -> None:
+        deadline = time.monotonic() + self.wait_seconds
+        while not self.ready and not self.outage:
+            await self._sync()
+            if not self.ready and time.monotonic() > deadline:
+                causes = "; ".join(f"{url}: {cause}" for url, cause in self.problems.items())
+                self.outage = RunError(f"no SGLang server was ready for {self.wait_seconds:g} s ({causes})")
+            elif not self.ready:
+                await asyncio.sleep(LOOK_SECONDS)
+        if self.outage:
+            raise self.outage
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            if self.weights and not self.outage:
+                await self._sync()
+
+    async def _sync(self) -> None:
+        """All callers share one round."""
+        if not self.syncing or self.syncing.done():
+            self.syncing = asyncio.create_task(self._sync_all())
+        await asyncio.shield(self.syncing)
+
+    async def _sync_all(self) -> None:
+        outcomes = await asyncio.gather(*map(self._sync_url, self.urls))
+        self.ready = [url for url, ready in zip(self.urls, outcomes, strict=True) if ready]
+
+    async def _sync_url(self, url: str) -> bool:
+        with self._noting_failure(url):
+            # The router does not pass on a weight update, so its workers are asked one by one.
+            listing = await self._call(f"{url}/workers", ANSWER_SECONDS, absent={"workers": [{"url": url}]})
+            workers = {worker["url"].partition("@")[0] for worker in listing["workers"]}  # @ marks a data-parallel rank
+            if not workers:
+                raise _Retry("the router has no worker")
+            return any(await asyncio.gather(*map(self._sync_worker, workers)))
+        return False
+
+    async def _sync_worker(self, url: str) -> bool:
+        assert self.weights
+        with self._noting_failure(url):
+            if (await self._call(f"{url}/model_info", ANSWER_SECONDS))["weight_version"] != self.weights.version:
+                body = {"model_path": self.weights.folder, "weight_version": self.weights.version}
+                answer = await self._call(f"{url}/update_weights_from_disk", self.wait_seconds, body)
+                if not answer["success"]:
+                    raise RunError(f"{url} could not load {self.weights.folder}: {self._excerpt(answer['message'])}")
+            return True
+        return False
+
+    @contextlib.contextmanager
+    def _noting_failure(self, url: str) -> Iterator[None]:
+        try:
+            yield
+        except _Retry as error:
+            self.problems[url] = str(error)
+        except (LookupError, TypeError) as error:
+            self.outage = RunError(f"{url} does not answer as SGLang does ({error!r})")
+        except RunError as error:  # a refusal, which waiting will not mend
+            self.outage = error
+
+    async def _call(self, url: str, seconds: float, body: Any = None, absent: Any = None) -> Any:
+        timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=ANSWER_SECONDS)
+        try:
+            async with self.session.request("POST" if body else "GET", url, json=body, timeout=timeout) as response:
+                status, text = response.status, (await response.read()).decode(errors="replace")
+            if status == 200:
+                return json.loads(text)
+        except TimeoutError:
+            raise _Retry(f"no answer in {seconds:g} s") from None
+        except (aiohttp.ClientError, ValueError) as error:
+            raise _Retry(f"{type(error).__name__}: {self._excerpt(str(error))}") from None
+        if status == 404 and absent:
+            return absent
+        if worth_retrying(status):
+            raise _Retry(f"HTTP {status}: {self._excerpt(text)}")
+        remedy = f". Put its API key into {KEY}" if status in (401, 403) else ""
+        raise RunError(f"{url} answers HTTP {status}: {self._excerpt(text)}{remedy}")
+
+    def _excerpt(self, text: str) -> str:
+        return " ".join((text.replace(self.key, "[key]") if self.key else text).split())[:300]
