@@ -4,18 +4,25 @@ import argparse
 import json
 import logging
 
+URL_HELP = "an OpenAI-compatible server; its key, if any, comes from OPENAI_API_KEY"
+SERVED_MODEL_HELP = "which of the server's models (default: its only one)"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help="presets, hub ids or files, of math or code")
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder for the samples and summary.json")
 
     add = parser.add_argument_group("the model: --url or --model").add_argument
-    add("--url", help="an OpenAI-compatible server; its key, if any, comes from OPENAI_API_KEY")
-    add("--served-model", metavar="NAME", help="which of the server's models (default: its only one)")
+    add("--url", help=URL_HELP)
+    add("--served-model", metavar="NAME", help=SERVED_MODEL_HELP)
     add("--model", metavar="PATH", help="a model folder, a run folder or a hub id: vLLM on GPUs, else the CPU")
     add("--tensor-parallel-size", type=int, metavar="N", help="GPUs for each copy of --model (default: 1)")
     add("--trust-remote-code", action="store_true", default=None, help="run the code that comes with --model")
+    add_sampling_arguments(parser)
 
+
+def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
+    """The flags that `nanoverl distill` shares."""
     add = parser.add_argument_group("problems and prompts").add_argument
     add("--limit", type=int, metavar="N", help="only the first N problems of each data set")
     add("--config", help="a hub data set's config")
@@ -30,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--samples", type=int, metavar="K", help="for each problem (default: 16)")
     add("--temperature", type=float, metavar="T", help="(default: 0.6)")
     add("--top-p", type=float, metavar="P", help="(default: 0.95)")
-    add("--top-k", type=int, metavar="K", help="-1 is off (default: off for --model, the server's for --url)")
+    add("--top-k", type=int, metavar="K", help="-1 is off (default: a server's own, else off)")
     add("--max-tokens", type=int, metavar="N", help="or what the context leaves, if less (default: 32768)")
     add("--stop", action="append", metavar="TEXT", help="ends a response; may be repeated")
     add("--seed", type=int, help="from which each sample's own seed follows (default: 0)")

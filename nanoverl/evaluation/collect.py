@@ -5,15 +5,17 @@ import hashlib
 import logging
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tqdm import tqdm
 
 from nanoverl.evaluation.folder import Record, Store
 from nanoverl.evaluation.problems import Problem
-from nanoverl.generation.engine import Generate, PromptRefused, RequestFailed
+from nanoverl.evaluation.settings import Settings
+from nanoverl.generation.engine import Generate, Messages, PromptRefused, RequestFailed
 from nanoverl.rewards.rollout import Rollout, with_open_reasoning
 from nanoverl.rewards.rubric import THREADS, Rubric
 
@@ -35,30 +37,52 @@ def pending(sets: Mapping[str, Sequence[Problem]], samples: int, store: Store) -
             yield from ((each, number) for each in problems if not store.is_done(each.data, each.id, number))
 
 
+async def together(jobs: Iterable[Coroutine[None, None, None]]) -> None:
+    """The first error cancels the other jobs, and is raised as it is."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for job in jobs:
+                group.create_task(job)
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+
+
+def rollout_of(problem: Problem, reply: Record) -> Rollout:
+    return Rollout(
+        prompt=with_open_reasoning("") if reply["in_reasoning"] else "",
+        response=reply["response"],
+        truncated=reply["truncated"],
+        gold=problem.gold,
+        tests=problem.tests,
+    )
+
+
 @dataclass
 class Collector:
+    UNIT = " samples"
+
     store: Store
     generate: Generate
-    rubric: Rubric
-    seed: int
-    in_reasoning: bool
+    settings: Settings
     failures: Counter[str] = field(default_factory=Counter)  # samples by the cause for which they are missing
     _failing: set[str] = field(default_factory=set)
     _gave_up: bool = False
     _warned: bool = False
 
+    @cached_property
+    def rubric(self) -> Rubric:
+        box, sandbox = self.settings.require_box, self.settings.sandbox
+        return Rubric({"accuracy": {"require_box": box}, "binary_code": {"sandbox": sandbox}})
+
     async def collect(self, todo: Iterator[tuple[Problem, int]], count: int, total: int, parallel: int) -> None:
         """There are more workers than slots, so that a reply's slot is in use again while it is graded."""
         slots, graders = asyncio.Semaphore(parallel), ThreadPoolExecutor(THREADS)
         pause = 0.1 if sys.stderr.isatty() else 30  # a job's log gets a line now and then
-        bar = tqdm(total=total, initial=total - count, unit=" samples", mininterval=pause, maxinterval=60, smoothing=0)
+        bar = tqdm(total=total, initial=total - count, unit=self.UNIT, mininterval=pause, maxinterval=60, smoothing=0)
 
         async def work() -> None:
             for problem, number in todo:
-                kept = self.store.ungraded(problem.data, problem.id, number)
-                if reply := kept or await self._draw(problem, number, slots):
-                    await self._grade(problem, reply, graders)
-                elif self._gave_up:
+                if not await self._take(problem, number, slots, graders) and self._gave_up:
                     return
                 if self.store.graded:
                     failed = f", {self.failures.total()} failed" if self.failures else ""
@@ -67,30 +91,37 @@ class Collector:
 
         self.store.start_clock()
         try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(min(count, parallel + GRADING_BACKLOG)):
-                    workers.create_task(work())
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+            await together(work() for _ in range(min(count, parallel + GRADING_BACKLOG)))
         finally:
             bar.close()
             graders.shutdown(wait=False, cancel_futures=True)
 
-    async def _draw(self, problem: Problem, number: int, slots: asyncio.Semaphore) -> Record | None:
-        seed = sample_seed(self.seed, problem.id, number)
+    async def _take(self, problem: Problem, number: int, slots: asyncio.Semaphore, graders: ThreadPoolExecutor) -> bool:
+        """Does one item of the work. False if its reply could not be had."""
+        if reply := self.store.ungraded(problem.data, problem.id, number) or await self._draw(problem, number, slots):
+            await self._grade(problem, reply, graders)
+        return bool(reply)
+
+    async def _draw(
+        self, problem: Problem, number: int, slots: asyncio.Semaphore, earlier: Messages | None = None
+    ) -> Record | None:
+        """`earlier` holds the turns that follow the prompt. They are stored with the reply, so it can be continued."""
+        seed = sample_seed(self.settings.seed, problem.id, number)
         async with slots:
             if self._gave_up:
                 return None
             try:
-                reply = await self.generate(problem.prompt, seed)
+                reply = await self.generate(problem.prompt + (earlier or []), seed)
             except RequestFailed as error:
+                if earlier and isinstance(error, PromptRefused):
+                    raise  # the conversation has outgrown the context, which no later sitting can mend
                 self._note(f"the request failed: {error}")
                 if not isinstance(error, PromptRefused):
                     self._failing.add(problem.id)
                     self._gave_up |= len(self._failing) >= GIVE_UP_AFTER
                 return None
         self._failing.clear()
-        in_reasoning = reply.in_reasoning or self.in_reasoning
+        in_reasoning = reply.in_reasoning or self.settings.in_reasoning
         if "</think>" in reply.response and not ("<think>" in reply.response or in_reasoning or self._warned):
             self._warned = True
             log.warning(
@@ -98,17 +129,10 @@ class Collector:
                 "pass --in-reasoning: without that, a box in unfinished reasoning counts as an answer."
             )
         record = {"data": problem.data, "problem": problem.id, "sample": number, "seed": seed, **vars(reply)}
-        return self.store.add_reply(record | {"in_reasoning": in_reasoning})
+        return self.store.add_reply(record | {"in_reasoning": in_reasoning} | ({"earlier": earlier} if earlier else {}))
 
     async def _grade(self, problem: Problem, reply: Record, graders: ThreadPoolExecutor) -> None:
-        rollout = Rollout(
-            prompt=with_open_reasoning("") if reply["in_reasoning"] else "",
-            response=reply["response"],
-            truncated=reply["truncated"],
-            gold=problem.gold,
-            tests=problem.tests,
-        )
-        score = await asyncio.get_running_loop().run_in_executor(graders, self.rubric.score, rollout)
+        score = await asyncio.get_running_loop().run_in_executor(graders, self.rubric.score, rollout_of(problem, reply))
         if score.total is None and score.status != "bad_gold":
             self._note(f"the grader failed, and the reply is kept: {score.cause}")
         else:

@@ -22,7 +22,6 @@ from nanoverl.generation.client import Client, served_model
 from nanoverl.generation.engine import Generate, Messages
 from nanoverl.generation.http import connect
 from nanoverl.grading.code.runners import runner_for
-from nanoverl.rewards.rubric import Rubric
 
 log = logging.getLogger(__name__)
 
@@ -63,31 +62,35 @@ def evaluate(settings: Settings) -> Outcome:
 async def _evaluate(settings: Settings, sets: dict[str, list[Problem]]) -> Outcome:
     out, samples, failures = settings.out.expanduser(), settings.samples, Counter[str]()
     prompts = [problem.prompt for problems in sets.values() for problem in problems]
-    rubric = Rubric({"accuracy": {"require_box": settings.require_box}, "binary_code": {"sandbox": settings.sandbox}})
-    if settings.temperature == 0 and samples > 1:
-        log.warning(f"At temperature 0, the {samples} samples of a problem are alike. --samples 1 is enough.")
-    async with _engine(settings, prompts, out) as engine:
-        protocol = {
-            **engine.identity,
-            **settings.model_dump(include={"samples", "seed", "in_reasoning", "require_box"}),
-            **asdict(settings.decoding),
-            "data": {name: describe(problems) for name, problems in sets.items()},
-            "nanoverl": version("nanoverl"),
-        }
+    async with open_engine(settings, prompts, out) as engine:
+        protocol = make_protocol(settings, engine.identity, sets)
         with open_store(out, protocol) as store:
             total, count = len(prompts) * samples, sum(1 for _ in pending(sets, samples, store))
             if count < total:
                 log.warning(f"{out} already has {total - count:,} of the {total:,} samples.")
             if count:
                 async with engine.start() as generate:
-                    collector = Collector(store, generate, rubric, settings.seed, settings.in_reasoning, failures)
+                    collector = Collector(store, generate, settings, failures)
                     todo = pending(sets, samples, store)
                     await collector.collect(todo, count, total, settings.parallel or engine.parallel)
             return Outcome(write_summary(out, protocol, sets, store), failures)
 
 
+def make_protocol(settings: Settings, identity: Record, sets: dict[str, list[Problem]]) -> Record:
+    """What the samples depend on, and so what a later sitting must share."""
+    return {
+        **identity,
+        **settings.model_dump(include={"samples", "turns", "seed", "in_reasoning", "require_box"}),
+        **asdict(settings.decoding),
+        "data": {name: describe(problems) for name, problems in sets.items()},
+        "nanoverl": version("nanoverl"),
+    }
+
+
 @contextlib.asynccontextmanager
-async def _engine(settings: Settings, prompts: list[Messages], out: Path) -> AsyncIterator[_Engine]:
+async def open_engine(settings: Settings, prompts: list[Messages], out: Path) -> AsyncIterator[_Engine]:
+    if settings.temperature == 0 and settings.samples > 1:
+        log.warning(f"At temperature 0, the {settings.samples} samples of a problem are alike. --samples 1 is enough.")
     if not settings.url:
         yield _local_engine(settings, prompts, out)
         return

@@ -159,4 +159,4 @@ def read_lines(path: Path) -> Iterator[Record]:
             try:
                 yield json.loads(line)
             except ValueError:
-                raise InputError(f"line {number} of {path} is damaged. Delete it, and evaluate again") from None
+                raise InputError(f"line {number} of {path} is damaged. Delete it, and run the command again") from None

@@ -31,32 +31,37 @@ class Problem:
     prompt: Messages
     gold: Any
     tests: Any
+    extra_info: Mapping[str, Any] | None = None
 
 
 def load_problems(
-    sources: Sequence[str], reading: Mapping[str, Any], preset_wording: Mapping[str, Any], limit: int | None
+    sources: Sequence[str],
+    reading: Mapping[str, Any],
+    preset_wording: Mapping[str, Any],
+    limit: int | None,
+    split: str = "test",
 ) -> dict[str, list[Problem]]:
     """The problems by data set. `reading` holds options of `nanoverl prepare`, and `limit` keeps each set's first."""
     sets: dict[str, list[Problem]] = {}
     for source in sources:
         options = {**preset_wording, **reading} if preset_name(source) else dict(reading)
         earlier, copies = set(sets), Counter[tuple[str, str]]()
-        for row in _rows(source, options):
+        for row in _rows(source, split, options):
             name, base = row["data_source"], problem_id(row["prompt"], options.get("instruction"))
             if name in earlier:
-                raise InputError(f"two of the data sets are named {name}. Evaluate them apart, or rename one")
+                raise InputError(f"two of the data sets are named {name}. Run them apart, or rename one")
             copies[name, base] += 1  # a benchmark keeps its repeats
             identity = base if copies[name, base] == 1 else f"{base}-{copies[name, base]}"
             sets.setdefault(name, []).append(
-                Problem(name, identity, row["prompt"], *gold_and_tests(row["reward_model"]))
+                Problem(name, identity, row["prompt"], *gold_and_tests(row["reward_model"]), row["extra_info"])
             )
     return {name: problems[:limit] for name, problems in sets.items()}
 
 
-def _rows(source: str, options: dict[str, Any]) -> list[dict[str, Any]]:
+def _rows(source: str, split: str, options: dict[str, Any]) -> list[dict[str, Any]]:
     if preset_name(source) and options.keys() <= {"instruction", "system_prompt"}:
-        return pq.read_table(prepared_preset(source, "test", **options)).to_pylist()  # needs no network once it is kept
-    rows, reports = prepared_rows(source, split="test", **options)
+        return pq.read_table(prepared_preset(source, split, **options)).to_pylist()  # needs no network once it is kept
+    rows, reports = prepared_rows(source, split=split, **options)
     for report in reports:
         if report.rejected or report.warned:
             log.warning("\n".join([f"{report.name}:", *account(report)]))

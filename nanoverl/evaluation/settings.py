@@ -1,9 +1,9 @@
-"""What to evaluate and how. The flags of `nanoverl eval` have these names."""
+"""What to evaluate and how. The flags of `nanoverl eval` and `nanoverl distill` have these names."""
 
 import dataclasses
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import yaml
 from omegaconf import OmegaConf
@@ -64,7 +64,19 @@ class Settings(BaseModel):
         return self.model_dump(include=keys, exclude_none=True)
 
 
+class DistillSettings(Settings):
+    keep: int | None = Field(None, gt=0)
+    turns: int = Field(1, gt=0)
+
+
+S = TypeVar("S", bound=Settings)
+
+
 def make_settings(**options: Any) -> Settings:
+    return checked_settings(Settings, options)
+
+
+def checked_settings(kind: type[S], options: dict[str, Any]) -> S:
     """An option that is None keeps its default, or the value with which the run in `model` was trained."""
     given = {key: value for key, value in options.items() if value is not None}
     if bool(given.get("url")) == bool(given.get("model")):
@@ -81,7 +93,7 @@ def make_settings(**options: Any) -> Settings:
         elif model.name == "model" and (model.parent / "run.json").is_file():
             given = _from_run(model.parent) | given
     try:
-        return Settings.model_validate(given)
+        return kind.model_validate(given)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"--{str(first['loc'][0]).replace('_', '-')} is {first['input']!r}. {first['msg']}") from None

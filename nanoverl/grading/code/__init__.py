@@ -1,7 +1,8 @@
 """Grade a program by running it.
 
 `problem` and `asserts` read the tests, and `blocks` finds the program. One of the `runners` runs it: here under
-`isolation`, or on a `remote` service, with `sandbox` either way. `compare` or `checkers` judge the result.
+`isolation`, or on a `remote` service, with `sandbox` either way. `compare` or `checkers` judge the result,
+and `feedback` words a failure for the program's author.
 """
 
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from nanoverl.grading.code.blocks import last_program
 from nanoverl.grading.code.checkers import checker_scores
 from nanoverl.grading.code.compare import output_difference, result_difference
+from nanoverl.grading.code.feedback import FailedTest, show_test
 from nanoverl.grading.code.problem import BadTests, Case, Problem, read_problem, tests_problem
 from nanoverl.grading.code.runners import Runner, runner_for
 from nanoverl.grading.code.sandbox.jobs import Job, Outcome, SandboxError
@@ -54,11 +56,13 @@ def _grade(program: str, problem: Problem, runner: Runner) -> Verdict:
         scores = [float(not reason) for reason in reasons]
 
     failed = [index for index, score in enumerate(scores) if score < 1]
-    status: Status = "correct" if not failed else "timeout" if outcomes[failed[0]].timed_out else "wrong"
-    detail = f"test {failed[0] + 1} of {len(scores)}: {reasons[failed[0]]}" if failed else ""
     earned = sum(subtask.points * min(scores[index] for index in subtask.cases) for subtask in problem.subtasks)
-    subtask_score = earned / sum(subtask.points for subtask in problem.subtasks)
-    return Verdict(status, program, detail, len(scores) - len(failed), len(scores), subtask_score)
+    counts = len(scores) - len(failed), len(scores), earned / sum(subtask.points for subtask in problem.subtasks)
+    if not failed:
+        return Verdict("correct", program, "", *counts)
+    status: Status = "timeout" if outcomes[failed[0]].timed_out else "wrong"
+    detail = f"test {failed[0] + 1} of {len(scores)}: {reasons[failed[0]]}"
+    return FailedTest(status, program, detail, *counts, show_test(*results[failed[0]]))
 
 
 def _difference(case: Case, outcome: Outcome, tolerance: float) -> str | None:

@@ -1,0 +1,68 @@
+"""`nanoverl distill`, from settings to a file of verified traces."""
+
+import asyncio
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from nanoverl.data.presets import PRESETS, preset_name
+from nanoverl.errors import InputError, RunError
+from nanoverl.evaluation.evaluate import make_protocol, open_engine
+from nanoverl.evaluation.folder import PROTOCOL, SAMPLES, open_store
+from nanoverl.evaluation.problems import Problem, load_problems
+from nanoverl.evaluation.settings import DistillSettings
+from nanoverl.evaluation.teacher import Teacher, traces_wanted
+from nanoverl.evaluation.traces import Yield, write_traces
+from nanoverl.grading.code.runners import runner_for
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    kept: Yield
+    folder: Path
+    unfinished: int  # problems
+    failures: Counter[str]
+
+    def raise_if_incomplete(self) -> None:
+        if self.unfinished:
+            lines = "".join(f"\n  {count:,}: {cause}" for cause, count in self.failures.most_common())
+            raise RunError(f"{self.unfinished:,} problems are unfinished. Run it again for them.{lines}")
+        if not self.kept.traces:
+            raise RunError(f"no trace passed. The teacher's replies are in {self.folder / SAMPLES}")
+
+
+def distill(settings: DistillSettings) -> Outcome:
+    out = settings.out.expanduser()
+    folder = Path(f"{out}.work")
+    if out.is_dir() or out.suffix not in ("", ".jsonl", ".ndjson", ".json"):
+        raise InputError(f"--out takes a file for JSON lines, such as traces.jsonl, and {out} is not one")
+    if out.exists() and out.stat().st_size and not (folder / PROTOCOL).is_file():
+        raise InputError(f"{out} exists, and there is no {folder} to continue from. Remove it, or use another --out")
+    if settings.turns > 1 and settings.template and "messages" not in settings.template:
+        raise InputError("with --turns, --template must render all `messages`, or the teacher loses the problem")
+    runner_for(settings.sandbox, None)  # refuses a misspelt name before anything is sampled
+    for source in settings.data:
+        if (name := preset_name(source)) and "train" not in PRESETS[name].splits:
+            log.warning(f"{name} is a benchmark. A model that is trained on these traces can't be measured on it.")
+    sets = load_problems(settings.data, settings.reading, {}, settings.limit, split="train")
+    if settings.turns > 1 and all(problem.tests is None for problems in sets.values() for problem in problems):
+        raise InputError("--turns does nothing here: only programs get feedback, and no problem has tests")
+    return asyncio.run(_distill(settings, sets, out, folder))
+
+
+async def _distill(settings: DistillSettings, sets: dict[str, list[Problem]], out: Path, folder: Path) -> Outcome:
+    problems, failures = [problem for each in sets.values() for problem in each], Counter[str]()
+    async with open_engine(settings, [problem.prompt for problem in problems], folder) as engine:
+        with open_store(folder, make_protocol(settings, engine.identity, sets)) as store:
+            todo = [(problem, wanted) for problem in problems if (wanted := traces_wanted(problem, settings, store))]
+            if len(todo) < len(problems):
+                log.warning(f"{folder} already has {len(problems) - len(todo):,} of the {len(problems):,} problems.")
+            if todo:
+                async with engine.start() as generate:
+                    teacher = Teacher(store, generate, settings, failures)
+                    await teacher.collect(iter(todo), len(todo), len(problems), settings.parallel or engine.parallel)
+            unfinished = sum(bool(traces_wanted(problem, settings, store)) for problem in problems)
+            return Outcome(write_traces(out, folder / SAMPLES, problems, settings.keep), folder, unfinished, failures)
