@@ -1,4 +1,4 @@
-"""Turn a preset, a hub id, a file or a mixture into a training file that is known to be gradable."""
+"""Turn a preset, a hub id, a file or a mixture into a training file of gradable problems, or of conversations."""
 
 import argparse
 import io
@@ -19,12 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", help="the split to read, and the output's name (default: train)")
 
     add = parser.add_argument_group("reading").add_argument
+    add("--sft", action=argparse.BooleanOptionalAction, help="read conversations (default: with replies and no golds)")
     add("--config", help="a hub data set's config")
     add("--revision", help="a hub data set's branch, tag or commit")
     add("--sheet", help="a workbook's sheet (default: the one with the problems)")
     add("--encoding", help="a text file's encoding (default: detected)")
-    add("--question-key", metavar="COLUMN", help="the column of problems (default: detected)")
-    add("--answer-key", metavar="COLUMN", help="the column of answers, solutions or tests (default: detected)")
+    add("--question-key", metavar="COLUMN", help="the column of problems or conversations (default: detected)")
+    add("--answer-key", metavar="COLUMN", help="the column of answers, tests or replies (default: detected)")
     add("--decimal-comma", action="store_true", default=None, help="read the answer 2,5 as 2.5")
     add("--trust-answers", action="store_true", default=None, help="keep answers that look changed by a spreadsheet")
 
@@ -49,8 +50,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="or those whose pass rate there is in this range",
     )
     add("--fraction", type=float, metavar="SHARE", help="keep this share of the clean rows")
+    add("--limit", type=int, metavar="N", help="keep at most N of each source's clean rows, chosen at random")
     add("--held-out", type=float, metavar="SHARE", help="move this share of them to test.parquet")
-    add("--seed", type=int, help="for --fraction and --held-out (default: 0)")
+    add("--seed", type=int, help="for --fraction, --limit and --held-out (default: 0)")
     add(
         "--benchmark",
         action=argparse.BooleanOptionalAction,

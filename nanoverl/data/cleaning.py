@@ -4,10 +4,11 @@ A later row can contradict an earlier one, and a fraction is of the rows that ar
 the end. Rows wait in a scratch file meanwhile, and memory holds only hashes and flaws.
 """
 
+import functools
 import itertools
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -15,14 +16,15 @@ import numpy as np
 import pyarrow as pa
 from tqdm import tqdm
 
-from nanoverl.data.columns import detect_columns
+from nanoverl.data.columns import detect_columns, detect_conversations
+from nanoverl.data.conversations import read_conversation
 from nanoverl.data.filters import BenchmarkIndex, Condition, Duplicates
 from nanoverl.data.options import Plan, Source
 from nanoverl.data.pass_rates import PassRates
 from nanoverl.data.presets import PRESETS, preset_name, preset_path, preset_split
 from nanoverl.data.problems import Converter, Messages, Problem, packed_columns
 from nanoverl.data.rows import BrokenRow, Row
-from nanoverl.data.schema import SCHEMA
+from nanoverl.data.schema import CONVERSATION_SCHEMA, IMAGES, SCHEMA
 from nanoverl.data.sources import open_source
 from nanoverl.data.tokens import DEFAULT_MAX_PROMPT_TOKENS, count_prompt_tokens, load_tokenizer
 from nanoverl.errors import InputError
@@ -31,11 +33,12 @@ SAMPLE_ROWS = 1000
 BATCH_ROWS, BATCH_CHARS = 4096, 16 << 20
 KEPT, HELD_OUT, REJECTED = range(3)
 _ASKED_FOR = ("filtered", "contaminated", "pass_rate", "unevaluated")
+_FOR_PROBLEMS = ("instruction", "decimal_comma", "trust_answers", "benchmark", "model", "evaluation")
 
 _WAITING = pa.schema(
     [SCHEMA.field(name) for name in ("data_source", "prompt", "ability")]
     + [(name, pa.string()) for name in ("style", "ground_truth", "columns")]
-)
+).append(IMAGES)
 
 
 @dataclass
@@ -59,7 +62,7 @@ class SourceReport:
 
 
 def read_problems(source: Source, split: str, problems_only: bool = False) -> tuple[SourceReport, Iterator[Problem]]:
-    """Every row of a source as a problem, with the flaws that show in the row alone."""
+    """Every row of a source as a problem or a conversation, with the flaws that show in the row alone."""
     if name := preset_name(source.source):
         preset = PRESETS[name]
         defaults = {"instruction": preset.instruction, "system_prompt": preset.system_prompt, "trust_answers": True}
@@ -70,22 +73,26 @@ def read_problems(source: Source, split: str, problems_only: bool = False) -> tu
     if not sample:
         cause = next((f"Row {number}: {row.detail}." for number, row in head if isinstance(row, BrokenRow)), None)
         raise InputError(f"{source.source} has no readable rows. {cause or 'Check that it was saved in full.'}")
-    columns = detect_columns(sample, source, problems_only)
-    converter = Converter(source, columns, opened.name, opened.is_spreadsheet, sample)
+    read: Callable[[int, Row], Problem]
+    if not problems_only and source.sft is not False and (parts := detect_conversations(sample, source)):
+        read, benchmark = functools.partial(read_conversation, source, parts, opened.name), False
+    else:
+        columns = detect_columns(sample, source, problems_only)
+        read, parts = Converter(source, columns, opened.name, opened.is_spreadsheet, sample).convert, columns.describe()
+        benchmark = opened.is_benchmark if source.benchmark is None else source.benchmark
     unpacked = [packed_columns(row) | row for row in sample] if source.where else []
     conditions = [Condition.parse(text, unpacked, source.source) for text in source.where]
 
     def convert(number: int, row: Row | BrokenRow) -> Problem:
         if isinstance(row, BrokenRow):
             return Problem(number, opened.name, [], flaw=("unreadable", row.detail))
-        problem = converter.convert(number, row)
+        problem = read(number, row)
         for condition in conditions:
             if failure := condition.failure(packed_columns(row) | row):
                 problem.flaw = "filtered", failure
         return problem
 
-    benchmark = opened.is_benchmark if source.benchmark is None else source.benchmark
-    report = SourceReport(source.data_source or opened.name, opened.origin, columns.describe(), benchmark)
+    report = SourceReport(source.data_source or opened.name, opened.origin, parts, benchmark)
     return report, itertools.starmap(convert, itertools.chain(head, opened.rows))
 
 
@@ -96,14 +103,17 @@ class CleanedRows:
         self.plan, self.reports = plan, list[SourceReport]()
         self.benchmark_origins: dict[str, Any] = {}
         self._scratch = scratch
+        # All sources are opened first, so that a mistake in the last one shows at once.
+        opened = [read_problems(source, plan.split) for source in plan.sources]
+        self._conversations = _are_conversations(plan, [report for report, _ in opened])
+        self.schema = CONVERSATION_SCHEMA if self._conversations else SCHEMA
+        self._questions = array("Q")  # by position; a hash of each conversation's first question
         self._benchmarks = self._index_benchmarks() if plan.decontaminate else None
         self._pass_rates = PassRates(plan.evaluation, plan.pass_rate) if plan.evaluation else None
         self._tokenizer = load_tokenizer(plan.model) if plan.model else None
         self._numbers = array("q")  # by position among the rows of all sources
         self._flaws: dict[int, tuple[str, str]] = {}  # of the rejected rows
         duplicates = Duplicates()
-        # All sources are opened first, so that a mistake in the last one shows at once.
-        opened = [read_problems(source, plan.split) for source in plan.sources]
         with pa.ipc.new_stream(scratch, _WAITING) as writer:
             for source, (report, problems) in zip(plan.sources, opened, strict=True):
                 self.reports.append(report)
@@ -155,6 +165,7 @@ class CleanedRows:
             else:
                 self._flaws[position] = flaw
         self._numbers.extend(problem.row for problem in batch)
+        self._questions.extend(problem.question for problem in batch if self._conversations)
         report.rows_in += len(batch)
 
     def _decide(self, duplicates: Duplicates) -> np.ndarray:
@@ -163,14 +174,21 @@ class CleanedRows:
                 self._flaws[position] = "conflict", detail
         fates = np.full(len(self._numbers), KEPT, dtype=np.int8)
         fates[list(self._flaws)] = REJECTED
+        sides: dict[int, int] = {}
         for at, (source, report) in enumerate(zip(self.plan.sources, self.reports, strict=True)):
             sound = np.flatnonzero((self._owners == at) & (fates == KEPT))
             # RandomState, because NumPy promises that its stream never changes.
             shuffled = np.random.RandomState([self.plan.seed % 2**32, at]).permutation(sound)
-            report.rows_out = min(len(sound), max(1, round(len(sound) * source.fraction)))
-            fates[shuffled[: round(report.rows_out * self.plan.held_out)]] = HELD_OUT
+            share = min(len(sound), max(1, round(len(sound) * source.fraction)))
+            report.rows_out = min(share, source.limit or share)
+            kept, held = shuffled[: report.rows_out], round(report.rows_out * self.plan.held_out)
+            if self._conversations and self.plan.held_out:
+                fates[kept] = _split_by_question([self._questions[position] for position in kept], held, sides)
+            else:
+                fates[kept[:held]] = HELD_OUT
             fates[shuffled[report.rows_out :]] = REJECTED
-            unsampled = "not_sampled", f"it is outside the fraction {source.fraction:g} that is kept"
+            bound = f"limit of {source.limit} rows" if report.rows_out < share else f"fraction {source.fraction:g}"
+            unsampled = "not_sampled", f"it is outside the {bound} that is kept"
             self._flaws.update(dict.fromkeys(shuffled[report.rows_out :].tolist(), unsampled))
         for position in sorted(self._flaws):
             report = self.reports[self._owners[position]]
@@ -207,7 +225,8 @@ class CleanedRows:
                 [batch["style"], batch["ground_truth"]], ["style", "ground_truth"]
             )
             extra_info = pa.StructArray.from_arrays([index, batch["columns"]], ["index", "columns"])
-            yield pa.record_batch([*batch.columns[:3], reward_model, extra_info], schema=SCHEMA)
+            middle = [batch["images"]] if self._conversations else [batch["ability"], reward_model]
+            yield pa.record_batch([*batch.columns[:2], *middle, extra_info], schema=self.schema)
             written += len(batch)
 
     def rejections(self) -> Iterator[Row]:
@@ -215,6 +234,8 @@ class CleanedRows:
             rows = batch.select(["prompt", "ground_truth"]).to_pylist()
             for position, row in zip(positions.tolist(), rows, strict=True):
                 reason, detail = self._flaws[position]
+                if self._conversations:  # the first question identifies one best
+                    row["prompt"] = [turn for turn in row["prompt"] if turn["role"] == "user"][:1]
                 yield {
                     "source": self.reports[self._owners[position]].name,
                     "row": self._numbers[position],
@@ -225,12 +246,40 @@ class CleanedRows:
                 }
 
 
+def _are_conversations(plan: Plan, reports: list[SourceReport]) -> bool:
+    names = {"conversations" in report.columns: report.name for report in reports}
+    if len(names) > 1:
+        raise InputError(
+            f"{names[True]} is read as conversations and {names[False]} as problems, and one file can't hold both. "
+            "Prepare them apart, or give --sft to read all as conversations."
+        )
+    for source in plan.sources if True in names else ():
+        given = dict(plan) | dict(source) | {"instruction": source.instruction is not None}
+        if unusable := ", ".join(f"--{key.replace('_', '-')}" for key in _FOR_PROBLEMS if given[key]):
+            raise InputError(f"{source.source} is read as conversations, so leave out {unusable}, or give --no-sft.")
+    return True in names
+
+
+def _split_by_question(questions: list[int], wanted: int, sides: dict[int, int]) -> list[int]:
+    """Holds out about `wanted` rows. `sides` has the fate of each question so far, which binds later sources too."""
+    sizes = Counter(questions)
+    wanted -= sum(size for question, size in sizes.items() if sides.get(question) == HELD_OUT)
+    smallest = min(sizes.values(), default=0)
+    for question, size in sizes.items():
+        if question not in sides:
+            sides[question] = HELD_OUT if wanted > 0 and size <= max(wanted, smallest) else KEPT
+            wanted -= size * (sides[question] == HELD_OUT)
+    return [sides[question] for question in questions]
+
+
 def _in_batches(problems: Iterable[Problem]) -> Iterator[list[Problem]]:
     """Bounded in size too, since the tests of one programming problem can run to megabytes."""
     batch, size = [], 0
     for problem in problems:
         batch.append(problem)
         size += len(problem.text) + len(problem.ground_truth) + len(problem.columns)
+        if problem.identity:
+            size += sum(len(turn["content"]) for turn in problem.prompt) + sum(len(i["bytes"]) for i in problem.images)
         if len(batch) == BATCH_ROWS or size > BATCH_CHARS:
             yield batch
             batch, size = [], 0

@@ -1,4 +1,4 @@
-"""Decides from the first rows which columns hold the problem and its answer or tests."""
+"""Decides from the first rows which columns hold the problem and its answer or tests, or a conversation."""
 
 import logging
 import re
@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nanoverl.data.code_tests import TEST_FIELDS
+from nanoverl.data.code_tests import TEST_FIELDS, decode_cell
 from nanoverl.data.options import Source
 from nanoverl.data.rows import (
     ANSWER_NAMES,
     QUESTION_NAMES,
+    ROLES,
     SOLUTION_NAMES,
     TESTS_NAMES,
     Row,
@@ -25,6 +26,11 @@ log = logging.getLogger(__name__)
 
 # Columns that often hold a part of the problem, without which it can't be solved.
 _CONTEXT_NAMES = ("context", "passage", "choices", "options", "image", "images", "startercode", "input")
+_GOLD_NAMES = (*ANSWER_NAMES, *TESTS_NAMES, "solution", "solutions", "rewardmodel")
+_REPLY_NAMES = ("response", "output", "completion", "solution", "answer")
+_BESIDE = {"system": ("systemprompt", "system"), "images": ("image", "images")}
+# The first columns that `distill` and `prepare` write. Their conversations are for training on, golds or not.
+_OWN_FILES = [["messages", "data_source", key] for key in ("gold", "tests")] + [["data_source", "messages", "images"]]
 
 
 @dataclass(frozen=True)
@@ -108,6 +114,59 @@ def detect_columns(sample: Sequence[Row], source: Source, problems_only: bool = 
     answers = [value for row in sample if answer and isinstance(value := cell(row, answer), str) and value.strip()]
     worked = sum(len(text) > 40 and marked_answer(text) is not None for text in answers) > len(answers) / 2
     return Columns(question, answer, tests, test_fields, worked, is_verl)
+
+
+def detect_conversations(sample: Sequence[Row], source: Source) -> dict[str, str] | None:
+    """The column that holds each part of a conversation, or None for a source of problems."""
+    filled = {plain_name(key): key for row in sample for key, value in row.items() if not is_blank(value)}
+
+    def named(*names: str, key: str | None = None, flag: str = "") -> list[str]:
+        return [resolve_key(key, sample, source.source, flag)] if key else [filled[n] for n in names if n in filled]
+
+    def last_replies(key: str) -> list[str]:
+        said = ([t["content"] for t in chat_turns(cell(row, key)) if t["role"] == "assistant"] for row in sample)
+        parts = (texts[-1] if isinstance(texts[-1], list) else texts[-1:] for texts in said if texts)
+        return ["".join(str(p.get("text") if isinstance(p, dict) else p) for p in reply) for reply in parts]
+
+    asked = named(*QUESTION_NAMES, "texts", key=source.question_key, flag="--question-key")
+    asked.sort(key=lambda key: key == filled.get("problem") and all(_is_label(row.get(key)) for row in sample))  # an id
+    replies = named(*_REPLY_NAMES, key=source.answer_key, flag="--answer-key")
+    if not source.answer_key and (whole := next(filter(last_replies, asked), None)):
+        layout, texts = {"conversations": whole}, last_replies(whole)
+    elif asked and replies:
+        layout = {"conversations": asked[0], "replies": replies[0]}
+        texts = last_replies(replies[0]) or [str(text) for row in sample if (text := cell(row, replies[0]))]
+    elif source.sft:
+        raise InputError(f"{source.source} has no replies. Give --question-key and --answer-key: {_listing(sample)}.")
+    else:
+        return None
+    beside = _BESIDE | ({"input": ("context", "input")} if "replies" in layout else {})
+    layout |= {part: key for part, names in beside.items() for key in named(*names) if key not in layout.values()}
+    # A few replies of a word or two are small talk. Where most are, they are bare answers. Chinese has no spaces.
+    are_bare = sum(len(text.split()) <= 3 and (text.isascii() or len(text) < 16) for text in texts) * 2 >= len(texts)
+    has_column = source.answer_key or named(*_GOLD_NAMES) or _test_fields(list(filled.values()))
+    has_golds = has_column or are_bare or any(map(marked_answer, texts))
+    is_own = "replies" not in layout and list(sample[0])[:3] in _OWN_FILES
+    if source.sft or not has_golds or is_own or asked == ["texts"]:
+        return layout
+    if "replies" not in layout:
+        log.warning(f"{source.source} has golds, so it is read as problems. To train on its replies, give --sft.")
+    return None
+
+
+def chat_turns(value: Any) -> list[Row]:
+    """The messages in a cell, each with `role` and `content`; none if it holds something else."""
+    turns, found = decode_cell(value), []
+    for turn in turns if isinstance(turns, list) else ():
+        if not isinstance(turn, dict) or turn.keys().isdisjoint(("role", "from", "assistant")):
+            return []
+        if "assistant" in turn:  # `texts` holds pairs
+            found += [{"role": role, "content": turn.get(role)} for role in ("user", "assistant")]
+        else:
+            role = str(turn.get("role") or turn.get("from")).strip().lower()
+            content = turn.get("value") if turn.get("content") is None else turn["content"]
+            found.append(turn | {"role": ROLES.get(role, role), "content": content})
+    return found
 
 
 def _is_label(value: Any) -> bool:

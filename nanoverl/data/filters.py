@@ -103,7 +103,7 @@ class Duplicates:
 
     def check(self, problem: Problem, position: int, name: str) -> tuple[str, str] | None:
         # Case matters in mathematics, so only spacing is ignored.
-        key = xxhash.xxh3_128_intdigest(" ".join(problem.text.split()).encode())
+        key = problem.identity or xxhash.xxh3_128_intdigest(" ".join(problem.text.split()).encode())
         gold = "" if problem.style == "tests" else problem.ground_truth
         first = self._first.setdefault(key, (position, name, problem.row, problem.style, gold))
         first_position, first_name, first_row, first_style, first_gold = first

@@ -34,7 +34,9 @@ class Source(BaseModel):
     system_prompt: str | None = None
     where: OneOrMany = ()
     fraction: float = Field(default=1.0, gt=0, le=1)
+    limit: int | None = Field(default=None, gt=0)
     benchmark: bool | None = None
+    sft: bool | None = None  # None: conversations, if the source has replies and no golds
 
 
 class Plan(BaseModel):

@@ -21,7 +21,7 @@ from nanoverl.data.cleaning import HELD_OUT, KEPT, CleanedRows, SourceReport
 from nanoverl.data.options import Plan, make_plan
 from nanoverl.data.presets import preset_name
 from nanoverl.data.rows import Row
-from nanoverl.data.schema import FORMAT_VERSION, SCHEMA
+from nanoverl.data.schema import FORMAT_VERSION
 from nanoverl.data.sources import file_sha256
 from nanoverl.errors import InputError
 from nanoverl.formats import atomic_path, json_line
@@ -38,9 +38,9 @@ class Prepared:
 
 
 def prepared_rows(source: str | Path, **options: Any) -> tuple[list[Row], list[SourceReport]]:
-    """The rows that `prepare` would write, and what was dropped or doubted. `split="test"` keeps every problem."""
+    """The problems that `prepare` would write, and what was dropped or doubted. `split="test"` keeps them all."""
     with tempfile.TemporaryFile() as scratch:
-        cleaned = CleanedRows(make_plan(source, **options), scratch)
+        cleaned = CleanedRows(make_plan(source, **{"sft": False} | options), scratch)
         return [row for batch in cleaned.batches() for row in batch.to_pylist()], cleaned.reports
 
 
@@ -105,7 +105,7 @@ def _write_folder(cleaned: CleanedRows, out: Path, name: str) -> dict[Path, int]
     with ExitStack() as stack:
         manifest, rejected = (stack.enter_context(atomic_path(out / file)) for file in (MANIFEST, REJECTED))
         files = {
-            file: _write_parquet(cleaned.batches(fate), stack.enter_context(atomic_path(out / file)))
+            file: _write_parquet(cleaned.batches(fate), cleaned.schema, stack.enter_context(atomic_path(out / file)))
             for file, fate in fates.items()
         }
         _write_rejected(cleaned.rejections(), name, out / REJECTED, rejected)
@@ -120,9 +120,9 @@ def _write_folder(cleaned: CleanedRows, out: Path, name: str) -> dict[Path, int]
     return {out / file: facts["rows"] for file, facts in files.items()}
 
 
-def _write_parquet(batches: Iterable[pa.RecordBatch], path: Path) -> dict[str, Any]:
+def _write_parquet(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> dict[str, Any]:
     rows = 0
-    with path.open("wb") as file, pq.ParquetWriter(file, SCHEMA) as writer:
+    with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
             rows += len(batch)

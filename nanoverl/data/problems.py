@@ -21,7 +21,7 @@ from nanoverl.data.code_tests import (
 from nanoverl.data.columns import Columns, cell
 from nanoverl.data.golds import Flaw
 from nanoverl.data.options import Source
-from nanoverl.data.rows import Row, brief, is_blank
+from nanoverl.data.rows import ROLES, Row, brief, is_blank
 from nanoverl.formats import json_line, user_columns
 from nanoverl.grading.code import tests_problem
 from nanoverl.grading.math import gold_problem, marked_answer
@@ -31,7 +31,6 @@ MATH_INSTRUCTION = r"Let's think step by step and output the final answer within
 _ASKS_FOR_BOX = re.compile(r"(?:answer|result)[^.\n]{0,60}\\boxed\b|\\boxed\{\}[^.\n]{0,40}answer", re.IGNORECASE)
 # In JSON, \frac and \times typed with one backslash are valid, and mean a form feed and a tab.
 _EATEN_BACKSLASH = re.compile(r"[\f\x08][a-z]{2}|\t(?:imes|ext[{b]|heta\b|frac)|\right\b")
-_ROLES = {"human": "user", "gpt": "assistant"}
 _VERL_COLUMNS = ("data_source", "ability", "reward_model", "extra_info")
 
 Messages = list[dict[str, str]]
@@ -51,6 +50,10 @@ class Problem:
     columns: str = "{}"
     flaw: tuple[str, str] | None = None  # reason and detail
     doubt: str | None = None  # worth a warning, but the row stays
+    # Of a conversation only: its images, a hash of all of it, and a hash of its first question.
+    images: Sequence[Row] = ()
+    identity: int = 0
+    question: int = 0
 
 
 class Converter:
@@ -70,12 +73,12 @@ class Converter:
             extra = {key: value for key, value in row.items() if key not in self.used}
             if self.columns.is_verl:
                 extra |= packed_columns(row)
-                problem.data_source = self.source.data_source or _clean(str(row.get("data_source") or self.name))
-            problem.columns = _to_json(extra)
+                problem.data_source = self.source.data_source or clean(str(row.get("data_source") or self.name))
+            problem.columns = to_json(extra)
             tests = self._find_tests(row)
             self._finish_prompt(problem, tests)
             if tests is None:
-                problem.ability = _clean(str(row.get("ability") or "math")) if self.columns.is_verl else "math"
+                problem.ability = clean(str(row.get("ability") or "math")) if self.columns.is_verl else "math"
                 self._read_gold(problem, row, reply)
             else:
                 problem.ability, problem.style, problem.ground_truth = "code", "tests", json.dumps(tests, default=str)
@@ -91,7 +94,7 @@ class Converter:
         if isinstance(value, str) and value.startswith(("[{'", '[{"')):
             value = decode_cell(value)
         if isinstance(value, str):
-            messages = [{"role": "user", "content": _clean(value)}]
+            messages = [{"role": "user", "content": clean(value)}]
         elif is_blank(value):
             messages = []
         elif isinstance(value, list):
@@ -120,7 +123,7 @@ class Converter:
         elif self.columns.is_verl:
             return  # a finished prompt, which may ask for its answer in another form
         elif tests is not None:
-            instruction = _clean(code_instruction(tests, last["content"]))
+            instruction = clean(code_instruction(tests, last["content"]))
         elif not any("\\boxed" in turn["content"] and _ASKS_FOR_BOX.search(turn["content"]) for turn in problem.prompt):
             instruction = MATH_INSTRUCTION
         if instruction and instruction.strip() not in last["content"]:
@@ -170,7 +173,7 @@ class Converter:
             raise Flaw("ungradable", f"the answer {brief(problem.ground_truth)} can't be graded: {why}")
 
     def _one_answer(self, problem: Problem, value: Any) -> str:
-        text = _clean(golds.gold_text(value))
+        text = clean(golds.gold_text(value))
         if (marked := marked_answer(text)) is not None:
             if text.count("\\boxed") > 1 and marked_answer(text[: text.rfind("\\boxed")]) not in (None, marked):
                 problem.doubt = (
@@ -213,10 +216,10 @@ def _message(turn: Any) -> dict[str, str]:
         content = "".join(part["text"] for part in content)
     if not isinstance(role, str) or not isinstance(content, str):
         raise Flaw("unreadable", f"{brief(turn)} is not a chat message with a role and text")
-    return {"role": _ROLES.get(role.lower(), _clean(role.lower())), "content": _clean(content)}
+    return {"role": ROLES.get(role.lower(), clean(role.lower())), "content": clean(content)}
 
 
-def _clean(text: str) -> str:
+def clean(text: str) -> str:
     """The same text, however the user's system stores accents and spaces."""
     if not text.isascii():
         if re.search("[\ud800-\udfff]", text):
@@ -229,7 +232,7 @@ def _clean(text: str) -> str:
     return text.rstrip("\0").strip()
 
 
-def _to_json(columns: Row) -> str:
+def to_json(columns: Row) -> str:
     try:
         return orjson.dumps(columns, default=_jsonable).decode()
     except TypeError:  # an integer of over 64 bits, or half a character

@@ -30,7 +30,9 @@ ANSWER_NAMES = (
 )
 SOLUTION_NAMES = ("solution", "solutions", "output", "response")
 TESTS_NAMES = ("tests", "verificationinfo", "inputoutput", "unittests")
-KNOWN_NAMES = frozenset((*QUESTION_NAMES, *ANSWER_NAMES, *SOLUTION_NAMES, *TESTS_NAMES, "testlist", "testcases"))
+_OTHER_NAMES = ("testlist", "testcases", "texts", "completion")
+KNOWN_NAMES = frozenset((*QUESTION_NAMES, *ANSWER_NAMES, *SOLUTION_NAMES, *TESTS_NAMES, *_OTHER_NAMES))
+ROLES = {"human": "user", "gpt": "assistant"}
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 80

@@ -1,4 +1,4 @@
-"""The one Arrow schema of prepared files, so that math and code files concatenate in verl."""
+"""The Arrow schemas of prepared files: one for problems and one for conversations, so that files concatenate."""
 
 from pathlib import Path
 
@@ -18,6 +18,11 @@ SCHEMA = pa.schema(
         "extra_info": pa.struct({"index": pa.int64(), "columns": pa.string()}),
     },
     metadata={_FORMAT_KEY: str(FORMAT_VERSION)},
+)
+IMAGES = pa.field("images", pa.list_(pa.struct({"bytes": pa.binary(), "path": pa.string()})))
+CONVERSATION_SCHEMA = pa.schema(
+    [SCHEMA.field("data_source"), SCHEMA.field("prompt").with_name("messages"), IMAGES, SCHEMA.field("extra_info")],
+    metadata=SCHEMA.metadata,
 )
 
 
