@@ -58,8 +58,8 @@ def guarded_environment(folder):
     }
 
 
-def launch(folder, *command, meanwhile=None, **variables):
-    """`meanwhile` gets the process while it is held at the gate. It leads a process group, as in a shell."""
+def launch(folder, *command, meanwhile=None, gated=True, **variables):
+    """`meanwhile` gets the process while it is held at the gate, if `gated`. It leads a process group."""
     seen, listeners = set(), set()
 
     def watch():
@@ -76,7 +76,7 @@ def launch(folder, *command, meanwhile=None, **variables):
         try:
             if meanwhile:
                 with gate_closed(folder):
-                    wait_until(lambda: (folder / "gate-reached").exists() or process.poll() is not None)
+                    wait_until(lambda: not gated or (folder / "gate-reached").exists() or process.poll() is not None)
                     assert process.poll() is None, (folder / "stderr").read_text()
                     watch()
                     meanwhile(process)

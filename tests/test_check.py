@@ -194,7 +194,7 @@ def test_a_machine_without_gpus_can_check_a_gpu_recipe_but_not_train_it(check, m
         assert remedy in result.err
 
 
-@pytest.mark.parametrize("recipe", [name for name in shipped_recipes() if name != "quickstart"])
+@pytest.mark.parametrize("recipe", [name for name in shipped_recipes() if not name.startswith(("quickstart", "sft_"))])
 def test_each_gpu_recipe_satisfies_verl_at_its_full_size(check, files, recipe):
     rows = prepared(files[0], "many", sums(1024, start=100))
     family = "r1_distill" if recipe.startswith("deepscaler") else "qwen_base"

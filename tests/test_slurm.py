@@ -15,6 +15,7 @@ import pytest
 from conftest import missing
 from quiz import overrides
 from run_tools import GATE, ROOT, gate_closed, guarded_environment, wait_until
+from test_sft import conversations, turns
 
 from nanoverl.config import compose
 from nanoverl.runs.folder import STOP, read_run
@@ -173,6 +174,15 @@ def test_a_node_that_is_set_aside_serves_the_samples(slurm, model, tmp_path):
     assert "sampling with step-2" in log
     assert [row["rollouts/failed"] for row in read_metrics(tmp_path / "run")[1:]] == [0, 0]
     assert slurm.processes(number) == []
+
+
+@real_slurm
+def test_fine_tuning_runs_across_the_nodes(slurm, tiny_models, tmp_path):
+    rows = conversations(tmp_path, "talk", [turns(f"Say {n}", "Yes") for n in range(8)])
+    command = f"nanoverl sft sft_small model.path={tiny_models('qwen_base')} data.train_files={rows} trainer.device=cpu"
+    number = slurm.submit(tmp_path, "--gpus-per-node=8", f"--wrap=exec {command}")
+    assert wait_until(lambda: slurm.ended(number))["JobState"] == "COMPLETED", (tmp_path / "out").read_text()
+    assert (tmp_path / "runs/sft_small/global_step_2/actor/model_world_size_2_rank_1.pt").is_file()
 
 
 def test_a_run_takes_the_allocations_size_unless_told_otherwise(monkeypatch):

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from nanoverl.errors import InputError, Interrupted, RunError
 
-COMMANDS = ("prepare", "check", "train", "score", "eval", "compare", "report", "export")
+COMMANDS = ("prepare", "check", "train", "score", "eval", "compare", "report", "export", "distill", "sft")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

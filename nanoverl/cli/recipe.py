@@ -18,9 +18,9 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("overrides", metavar="key=value", nargs="*", default=[], help="Hydra overrides of any key")
 
 
-def composed_from(args: argparse.Namespace) -> "Composed":
+def composed_from(args: argparse.Namespace, sft: bool | None = None) -> "Composed":
     from nanoverl.config import compose, shipped_recipes
 
     if "=" in args.recipe and not args.recipe.endswith((".yaml", ".yml")):
         raise InputError(f"a recipe comes before the overrides. Shipped: {', '.join(shipped_recipes())}")
-    return compose(args.recipe, args.overrides)
+    return compose(args.recipe, args.overrides, sft=sft)

@@ -17,10 +17,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--resolve", action="store_true", help="with --cfg, fill in ${...} references")
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace, *, sft: bool = False) -> None:
     from omegaconf import OmegaConf
 
-    composed = composed_from(args)
+    composed = composed_from(args, sft)
     if args.cfg:
         for notice in composed.notices:
             print(f"note: {notice}", file=sys.stderr)

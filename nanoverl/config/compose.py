@@ -18,6 +18,7 @@ from nanoverl.config.old_keys import inert_settings, translate
 from nanoverl.config.recipe import RECIPES, Layer, find_recipe, override_layer, recipe_layers
 from nanoverl.config.rewards import REWARDS, put_reward, wire_rewards
 from nanoverl.config.servers import wire_servers
+from nanoverl.config.sft import choose_sft_device, is_sft, sets_sft_keys
 from nanoverl.config.tree import ABSENT, ACTOR, REF, ROLLOUT, Tree, get, put
 from nanoverl.config.verl_source import verl_folder
 from nanoverl.errors import InputError
@@ -29,11 +30,18 @@ class Composed:
     notices: list[str]  # what was translated, derived or has no effect
 
 
-def compose(recipe: str, overrides: Sequence[str] = ()) -> Composed:
-    """verl's defaults, then the `nanoverl:` block, the recipe and the overrides. Every bad key is reported at once."""
+def compose(recipe: str, overrides: Sequence[str] = (), *, sft: bool | None = None) -> Composed:
+    """verl's defaults, then the `nanoverl:` block, the recipe and the overrides. Every bad key is reported at once.
+
+    `sft` says for which of verl's trainers. By default, the recipe's keys tell.
+    """
     path = find_recipe(str(recipe))
     layers = [*recipe_layers(path), override_layer(overrides)]
-    defaults = _defaults(*(choice for layer in layers for choice in layer.groups))
+    if sft is None:
+        sft = sets_sft_keys(layers[:-1])
+    elif path.parent == RECIPES.resolve() and sft != sets_sft_keys(layers[:-1]):
+        raise InputError(f"{path.stem} is a recipe for `nanoverl {'train' if sft else 'sft'}`")
+    defaults = _defaults("base_sft" if sft else "base", *(choice for layer in layers for choice in layer.groups))
     tree = copy.deepcopy(defaults)
     tree["trainer"].update(experiment_name=path.stem, default_local_dir=f"runs/{path.stem}")
     notices: list[str] = []
@@ -42,12 +50,15 @@ def compose(recipe: str, overrides: Sequence[str] = ()) -> Composed:
     if problems:
         raise InputError("\nerror: ".join(problems))
 
-    _tidy(tree, given)
-    notices += inert_settings(tree, given)
-    wire_rewards(tree, given, notices)
-    wire_servers(tree, given)
+    if isinstance(logger := get(tree, "trainer.logger"), str | None):
+        put(tree, "trainer.logger", [logger] if logger else [])
+    if not sft:
+        _tidy(tree, given)
+        notices += inert_settings(tree, given)
+        wire_rewards(tree, given, notices)
+        wire_servers(tree, given)
     fit_allocation(tree, given)
-    choose_device(tree, given, notices)
+    (choose_sft_device if sft else choose_device)(tree, given, notices)
     try:
         config = OmegaConf.create(tree)
         OmegaConf.to_container(config, resolve=True)
@@ -58,12 +69,12 @@ def compose(recipe: str, overrides: Sequence[str] = ()) -> Composed:
 
 
 @functools.cache
-def _defaults(*groups: str) -> Tree:
+def _defaults(base: str, *groups: str) -> Tree:
     # The search path can't be in base.yaml: as pkg://verl it would import torch, and as a file it varies.
     search_path = f"hydra.searchpath=['file://{verl_folder()}/trainer/config']"
     try:
         with hydra.initialize_config_dir(str(RECIPES.parent), version_base=None):
-            tree = cast(Tree, OmegaConf.to_container(hydra.compose("base", [search_path, *groups])))
+            tree = cast(Tree, OmegaConf.to_container(hydra.compose(base, [search_path, *groups])))
     except HydraException as error:
         raise InputError(f"{' '.join(groups)}: {' '.join(str(error).split('Config search path')[0].split())}") from None
     for role in (ACTOR, "critic"):
@@ -77,10 +88,10 @@ def _apply(layer: Layer, tree: Tree, defaults: Tree, given: set[str], notices: l
     where = f"in {layer.file}: " if layer.file else ""
     # A whole config, such as a run's config.yaml, repeats every default. Those say nothing, so they get no notice.
     settings = [each for each in layer.settings if not (layer.file and _repeats(each.key, each.value, tree, defaults))]
-    settings, problems = translate(settings, tree, notices)
+    settings, problems = (settings, []) if is_sft(tree) else translate(settings, tree, notices)
     for setting in settings:
         try:
-            if f"{setting.key}.".startswith(f"{REWARDS}."):
+            if f"{setting.key}.".startswith(f"{REWARDS}.") and not is_sft(tree):
                 put_reward(tree, setting.key, setting.value, layer.file.parent if layer.file else Path())
                 continue
             shipped = layer.file is not None and layer.file.parent == RECIPES.resolve()
@@ -108,8 +119,6 @@ def _tidy(tree: Tree, given: set[str]) -> None:
     if not isinstance(stop, list) or not all(isinstance(each, str) and each for each in stop):
         raise InputError(f"nanoverl.stop must be a list of strings, none of them empty, not {stop!r}")
     put(tree, "nanoverl.stop", stop)
-    if isinstance(logger := get(tree, "trainer.logger"), str | None):
-        put(tree, "trainer.logger", [logger] if logger else [])
 
     micro_batch = get(tree, f"{ACTOR}.ppo_micro_batch_size_per_gpu")
     if micro_batch is None and f"{ACTOR}.use_dynamic_bsz" not in given:

@@ -39,7 +39,7 @@ def fit_allocation(tree: Tree, given: set[str]) -> None:
     """Inside a Slurm job, the run takes the nodes and GPUs that it was given, unless the user says otherwise."""
     allocation = slurm_allocation()
     if allocation and not cluster_address(get(tree, "ray_kwargs.ray_init.address")):
-        nodes = max(allocation.nodes - get(tree, "nanoverl.servers.nodes"), 1)
+        nodes = max(allocation.nodes - get(tree, "nanoverl.servers.nodes", 0), 1)
         for key, count in (("trainer.nnodes", nodes), ("trainer.n_gpus_per_node", allocation.gpus)):
             if count and key not in given:
                 put(tree, key, count)
@@ -60,20 +60,30 @@ def choose_device(tree: Tree, given: set[str], notices: list[str]) -> None:
             raise InputError(f"{key}=true starts an inference server, which needs GPUs")
     if get(tree, "trainer.v1.trainer_mode") != "sync":
         raise InputError("on CPU, trainer.v1.trainer_mode must be sync")
-    for key, value in _required(tree).items():
-        if key in given and get(tree, key) != value:
-            notices.append(f"on CPU, {key} is {value} instead of {get(tree, key)}")
-        put(tree, key, value)
+    put_required(tree, cpu_ranks(tree) | _required(tree), given, notices)
     for key, value in _preferred(tree).items():
         if key not in given and get(tree, key, ABSENT) is not ABSENT:
             put(tree, key, value)
 
 
-def _required(tree: Tree) -> dict[str, Any]:
+def put_required(tree: Tree, keys: dict[str, Any], given: set[str], notices: list[str]) -> None:
+    for key, value in keys.items():
+        if key in given and get(tree, key) != value:
+            notices.append(f"on CPU, {key} is {value} instead of {get(tree, key)}")
+        put(tree, key, value)
+
+
+def cpu_ranks(tree: Tree) -> dict[str, Any]:
     ranks = get(tree, "trainer.n_gpus_per_node")
+    keys = {"trainer.n_gpus_per_node": 1 if isinstance(ranks, int) and ranks > MAX_CPU_RANKS else ranks}
+    if not cluster_address(get(tree, "ray_kwargs.ray_init.address")) and not slurm_allocation():
+        keys["trainer.nnodes"] = 1
+    return keys
+
+
+def _required(tree: Tree) -> dict[str, Any]:
     bf16 = cpu_has_bf16() and get(tree, f"{ROLLOUT}.dtype") in ("bfloat16", "bf16")
     keys: dict[str, Any] = {
-        "trainer.n_gpus_per_node": 1 if isinstance(ranks, int) and ranks > MAX_CPU_RANKS else ranks,
         f"{ROLLOUT}.name": REMOTE_ROLLOUT if get(tree, f"{ROLLOUT}.name") == REMOTE_ROLLOUT else CPU_ROLLOUT,
         f"{ROLLOUT}.dtype": "bfloat16" if bf16 else "float32",
         f"{ROLLOUT}.tensor_model_parallel_size": 1,
@@ -83,8 +93,6 @@ def _required(tree: Tree) -> dict[str, Any]:
         f"{ACTOR}.ulysses_sequence_parallel_size": 1,
         "critic.ulysses_sequence_parallel_size": 1,
     }
-    if not cluster_address(get(tree, "ray_kwargs.ray_init.address")) and not slurm_allocation():
-        keys["trainer.nnodes"] = 1
     if get(tree, f"{MODEL}.lora_rank") or get(tree, f"{MODEL}.lora_adapter_path"):
         keys[f"{MODEL}.lora.merge"] = True  # the sampler takes whole weights
     for engine in _ENGINES:

@@ -25,6 +25,8 @@ def check_setting(defaults: Tree, setting: Setting) -> str | None:
     if section is not None and not isinstance(section, dict):
         raise InputError(f"{parent} holds one value, so there is no {key}")
     ours = key.startswith("nanoverl.")
+    if parent == "nanoverl.processor":
+        return None
     if not ours and (not section or parent.rpartition(".")[2] in _FREE_FORM):
         return None
     fields = dataclass_fields(section["_target_"]) if section and "_target_" in section else None

@@ -7,5 +7,7 @@ CPUS_PER_RANK = 3
 
 def ray_cpus(config: DictConfig) -> int:
     """For the training ranks and, under V1, TransferQueue's controller and storage units."""
-    queue = 1 + config.transfer_queue.backend.SimpleStorage.num_data_storage_units if config.trainer.use_v1 else 0
+    queue = 0
+    if config.trainer.get("use_v1"):
+        queue = 1 + config.transfer_queue.backend.SimpleStorage.num_data_storage_units
     return CPUS_PER_RANK * config.trainer.n_gpus_per_node * config.trainer.nnodes + queue

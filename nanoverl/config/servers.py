@@ -2,11 +2,21 @@
 
 from urllib.parse import urlsplit
 
+from omegaconf import DictConfig, OmegaConf
+
 from nanoverl.config.tree import MODEL, ROLLOUT, Tree, get, put
 from nanoverl.errors import InputError
 
 REMOTE_ROLLOUT = "sglang_remote"
 _URLS, _NODES = "nanoverl.servers.urls", "nanoverl.servers.nodes"
+
+
+def uses_servers(config: DictConfig) -> bool:
+    return OmegaConf.select(config, f"{ROLLOUT}.name") == REMOTE_ROLLOUT
+
+
+def serving_nodes(config: DictConfig) -> int:
+    return OmegaConf.select(config, _NODES, default=0)
 
 
 def wire_servers(tree: Tree, given: set[str]) -> None:

@@ -1,6 +1,7 @@
 """What the terminal shows of a run: a progress bar and a line for each step."""
 
 import contextlib
+import math
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -54,7 +55,11 @@ class Progress:
         label = f"step {row['step']}/{self.steps or '?'}"
         self.bar.set_description("training", refresh=False)
         self.bar.update(row["step"] - self.bar.n)
-        if "timing_s/step" in row:
+        if "train/loss" in row:
+            say(f"{label}  loss {row['train/loss'] or math.nan:.3f}  {row['timing_s/step']:.1f} s")
+        elif "val/loss" in row:
+            say(f"{label}  validation loss {row['val/loss'] or math.nan:.3f}")
+        elif "timing_s/step" in row:
             say(f"{label}  {step_line(row)}")
         for source in validated_sources(row):
             say(f"{label}  validation on {source}: {validation_line(row, source)}")

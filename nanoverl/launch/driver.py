@@ -12,8 +12,8 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from nanoverl.errors import RunError
+from nanoverl.guardian import guarded
 from nanoverl.launch.environment import forks_workers, is_local, ray_home, set_ray_options
-from nanoverl.launch.guardian import guarded
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from nanoverl.config.device import cluster_address
 from nanoverl.config.resources import ray_cpus
-from nanoverl.config.servers import REMOTE_ROLLOUT
+from nanoverl.config.servers import serving_nodes, uses_servers
+from nanoverl.config.sft import is_sft
 from nanoverl.config.slurm import slurm_allocation
 from nanoverl.generation.sglang import KEY
 
@@ -57,7 +58,7 @@ def worker_variables(config: DictConfig) -> dict[str, str]:
     variables = {name: os.environ.get(name, value) for name, value in variables.items()}
     if on_cpu:
         variables["VERL_PLATFORM"] = "cpu"
-    remote = config.actor_rollout_ref.rollout.name == REMOTE_ROLLOUT
+    remote = uses_servers(config)
     if modules := ["nanoverl.plugin.cpu.register"] * on_cpu + ["nanoverl.plugin.remote"] * remote:
         modules += filter(None, os.environ.get("VERL_USE_EXTERNAL_MODULES", "").split(","))
         variables["VERL_USE_EXTERNAL_MODULES"] = ",".join(dict.fromkeys(modules))
@@ -75,7 +76,7 @@ def prepare_process(config: DictConfig) -> None:
         RAY_AUTH_TOKEN=secrets.token_hex(32),  # only its owner can read a process's environment
         RAY_enable_worker_prestart="0",  # workers started ahead lack verl's environment, and are never used
     )
-    if config.nanoverl.servers.nodes:
+    if serving_nodes(config):
         os.environ[KEY] = secrets.token_hex(32)  # without a key, anyone could make the servers load other weights
     if is_local(config):
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this is what keeps Ray on loopback
@@ -110,7 +111,7 @@ def forks_workers(config: DictConfig) -> bool:
     """A fork has the imports and the hash seed of its parent, so not where the user asks for others."""
     own = [
         *config.ray_kwargs.ray_init.get("runtime_env", {}).values(),
-        config.actor_rollout_ref.rollout.full_determinism,
+        OmegaConf.select(config, "actor_rollout_ref.rollout.full_determinism"),
     ]
     return config.trainer.device == "cpu" and is_local(config) and not any(own)
 
@@ -132,5 +133,7 @@ def set_ray_options(config: DictConfig, variables: dict[str, str], scratch: Path
 
 
 def _one_process_group(config: DictConfig) -> bool:
+    if is_sft(config):
+        return True
     servers = config.reward.reward_model.enable or config.distillation.enabled
     return not servers and config.trainer.v1.trainer_mode != "separate_async"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from nanoverl.launch.guardian import guarded
+from nanoverl.guardian import guarded
 from nanoverl.runs.checkpoints import checkpoint_path, checkpoint_steps, damage
 
 _DONE = "on_save.done"  # in the checkpoint, so that a resumed run catches up with what a stopped one left

@@ -6,6 +6,7 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from nanoverl.config.recipe import shipped_recipes
+from nanoverl.config.sft import is_sft
 from nanoverl.data.presets import PRESETS, preset_name
 from nanoverl.errors import InputError, did_you_mean
 
@@ -33,12 +34,16 @@ def locate_data(config: DictConfig, entry: str, split: str) -> str:
     for file in (path, path / f"{part}.parquet"):
         if file.is_file():
             return str(file.absolute())
-    if preset_name(entry):
+    if preset_name(entry) and not is_sft(config):
         from nanoverl.data.cache import prepared_preset
 
         return str(prepared_preset(entry, part, **config.nanoverl.presets))
     if path.is_dir():
         raise InputError(f"data.{split}_files: the folder {entry} has no {part}.parquet. Name the file itself")
+    if is_sft(config):
+        raise InputError(
+            f"data.{split}_files: {entry} does not exist. `nanoverl prepare SOURCE --sft --out DIR` makes it"
+        )
     nearby = [str(path.with_name(file.name)) for file in path.parent.glob("*") if file.is_file()]
     raise InputError(
         f"data.{split}_files: {entry} is neither a file nor a preset.{did_you_mean(entry, [*nearby, *PRESETS])} "

@@ -90,5 +90,5 @@ def _require_ranks(checkpoint: Path, ranks: int) -> None:
         raise InputError(
             f"{checkpoint} was saved by {saved} GPU(s), and verl can't load it on {ranks}. Use {saved} again, or go on "
             f"from its weights with a new optimizer: run `nanoverl export {shlex.quote(str(checkpoint))} --out DIR`, "
-            "then train with actor_rollout_ref.model.path=DIR and another trainer.default_local_dir"
+            "then train with DIR as the model's path, and another trainer.default_local_dir"
         )

@@ -17,7 +17,7 @@ def send_reward_files(config: DictConfig) -> dict[str, str]:
     """
     if not joins_cluster(config):
         return {}
-    terms = [term for term in config.nanoverl.rewards.values() if isinstance(term, DictConfig)]
+    terms = [term for term in config.nanoverl.get("rewards", {}).values() if isinstance(term, DictConfig)]
     files = [str(term.get(key)).rpartition(":")[0] for term in terms for key in ("fn", "function")]
     copies: dict[str, str] = {}
     for number, folder in enumerate(sorted({Path(file).parent for file in files if file.endswith(".py")})):

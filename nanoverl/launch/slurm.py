@@ -17,11 +17,12 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from nanoverl.config.servers import serving_nodes
 from nanoverl.config.slurm import Allocation
 from nanoverl.errors import RunError
 from nanoverl.generation.sglang import KEY
+from nanoverl.guardian import guarded
 from nanoverl.launch.environment import node_resources
-from nanoverl.launch.guardian import guarded
 from nanoverl.launch.slurm_node import NEWS
 
 # --whole: all of the job's CPUs and GPUs on a node. --overlap: beside the shell of an interactive job.
@@ -74,7 +75,7 @@ class Cluster:
                     print(address, file=self.step.stdin, flush=True)
             case {"joined": node, **more}:
                 self.absent.discard(node)
-                self.servers += more.values()
+                self.servers += map(str, more.values())
             case {"lost": node, "cause": cause}:
                 raise RunError(f"lost node {node}: {cause}")
 
@@ -83,9 +84,9 @@ class Cluster:
 def slurm_cluster(config: DictConfig, job: Allocation, log: Path) -> Iterator[Cluster]:
     nodes = _slurm("scontrol", "show", "hostnames").split()
     settings = {"head": job.node, "nodes": nodes, "on_cpu": config.trainer.device == "cpu"}
-    servers = config.nanoverl.servers
-    settings["serving"] = [node for node in reversed(nodes) if node != job.node][: servers.nodes]
-    settings |= {"command": servers.command, "model": config.actor_rollout_ref.model.path}
+    settings["serving"] = [node for node in reversed(nodes) if node != job.node][: serving_nodes(config)]
+    if settings["serving"]:
+        settings |= {"command": config.nanoverl.servers.command, "model": config.actor_rollout_ref.model.path}
     command = [*_SRUN, f"--nodes={job.nodes}", f"--ntasks={job.nodes}", sys.executable, "-u", "-m"]
     command += ["nanoverl.launch.slurm_node", json.dumps(settings | {"resources": node_resources(config)})]
     # Slurm's variables for the job's own tasks would count as options of this step.

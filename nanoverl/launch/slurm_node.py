@@ -13,8 +13,8 @@ from typing import Any
 
 import psutil
 
+from nanoverl.guardian import guarded
 from nanoverl.launch.environment import ray_home, tidy_devices
-from nanoverl.launch.guardian import guarded
 from nanoverl.launch.slurm_server import run_server
 
 NEWS = "nanoverl node news: "

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nanoverl.generation.sglang import KEY
-from nanoverl.launch.guardian import guarded
+from nanoverl.guardian import guarded
 
 RESTARTS = 3
 

@@ -39,7 +39,7 @@ class Recorder:
         self.feed = Follower(metrics_feed(config), from_start=True)
         self.feed.path.unlink(missing_ok=True)
         self.log = Follower(metrics.path.with_name("train.log")) if verbose else None
-        self.validates_first = config.trainer.val_before_train
+        self.validates_first = config.trainer.get("val_before_train")
 
     def is_training(self) -> bool:
         return self.feed.position > 0 or (not self.validates_first and self.feed.path.exists())

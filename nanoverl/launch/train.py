@@ -1,4 +1,4 @@
-"""`nanoverl train`: check, run verl, and leave a run folder with a Hugging Face model and a report."""
+"""`nanoverl train` and `sft`: check, run verl, and leave a run folder with a Hugging Face model and a report."""
 
 import contextlib
 import os
@@ -13,6 +13,7 @@ from pathlib import Path
 from omegaconf import DictConfig, OmegaConf
 
 from nanoverl.config import Composed
+from nanoverl.config.sft import is_sft, model_section
 from nanoverl.config.slurm import slurm_allocation
 from nanoverl.errors import InputError, Interrupted, RunError, root_cause
 from nanoverl.formats import write_text
@@ -58,7 +59,7 @@ def train(composed: Composed, *, verbose: bool = False) -> None:
             _train(composed, report, start, drivers[0], hooks, signals, verbose)
         while hooks.advance():
             time.sleep(POLL_SECONDS)
-    if not config.trainer.val_only:
+    if not config.trainer.get("val_only"):
         say(f"Model: {_short(run / 'model')}")
     for line in before_and_after(read_metrics(run)):
         say(line)
@@ -68,7 +69,7 @@ def _has_finished(report: Report, start: Start) -> bool:
     run = Path(report.config.trainer.default_local_dir)
     record = read_run(run)
     steps = report.schedule.steps if report.schedule else None
-    done = steps is not None and start.step >= steps and not report.config.trainer.val_only
+    done = steps is not None and start.step >= steps and not report.config.trainer.get("val_only")
     return done and record.get("status") == "finished" and (run / "model").is_dir()
 
 
@@ -76,9 +77,10 @@ def _train(
     composed: Composed, report: Report, start: Start, driver: Driver, hooks: Hooks, signals: Signals, verbose: bool
 ) -> None:
     config, run = report.config, Path(report.config.trainer.default_local_dir)
-    steps, evaluate_only = report.schedule.steps if report.schedule else None, config.trainer.val_only
-    model = composed.config.actor_rollout_ref.model
-    config.actor_rollout_ref.model.path = locate_model(model.path, config.nanoverl.model_revision, weights=True)
+    steps, evaluate_only = report.schedule.steps if report.schedule else None, config.trainer.get("val_only")
+    model_section(config).path = locate_model(
+        model_section(composed.config).path, config.nanoverl.model_revision, weights=True
+    )
     write_text(run / "config.yaml", OmegaConf.to_yaml(composed.config))
     wandb_id = (start.step and read_run(run).get("wandb_id")) or secrets.token_hex(8)
     told: set[str] = set()
@@ -115,8 +117,8 @@ def _point_verl_at(report: Report, start: Start, metrics: MetricsLog) -> bool:
     trainer, schedule = report.config.trainer, report.schedule
     trainer.resume_mode = "resume_path" if start.checkpoint else "disable"
     trainer.resume_from_path = start.checkpoint and str(start.checkpoint)
-    if trainer.val_only or not (schedule and metrics.rows):
-        return trainer.val_only or not schedule or start.step < schedule.steps
+    if trainer.get("val_only") or is_sft(report.config) or not (schedule and metrics.rows):
+        return trainer.get("val_only") or not schedule or start.step < schedule.steps
     at_end = start.step >= schedule.steps
     due = schedule.test_freq > 0 and (at_end or start.step % schedule.test_freq == 0)
     trainer.val_before_train = due and not any(key.startswith("val-") for key in metrics.rows[-1])

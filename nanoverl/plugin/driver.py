@@ -17,8 +17,10 @@ def main(scratch: Path) -> int:
     gc.disable()  # a quarter of the import's time would go to collections that find nothing
     import ray
 
+    from nanoverl.config.sft import is_sft
     from nanoverl.errors import root_cause
     from nanoverl.plugin.runner import run_verl
+    from nanoverl.plugin.sft import run_sft
 
     python = None
     if "--forks" in sys.argv:
@@ -35,7 +37,7 @@ def main(scratch: Path) -> int:
     if python:
         OmegaConf.update(config, "ray_kwargs.ray_init.runtime_env.py_executable", python, force_add=True)
     try:
-        run_verl(config)
+        (run_sft if is_sft(config) else run_verl)(config)
     except Exception as error:
         (scratch / "error").write_text(root_cause(error), errors="backslashreplace")
         traceback.print_exc()

@@ -5,6 +5,7 @@ import io
 import pkgutil
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -20,6 +21,7 @@ from verl.workers.rollout.base import _ROLLOUT_REGISTRY
 
 from nanoverl.config.device import CPU_ROLLOUT
 from nanoverl.config.servers import REMOTE_ROLLOUT
+from nanoverl.config.sft import is_sft, model_section
 from nanoverl.config.tree import ACTOR, ROLLOUT
 from nanoverl.plugin.agent_loop import builder_model_type
 
@@ -33,7 +35,31 @@ def uses_critic(config: DictConfig) -> bool:
 
 def verl_objections(config: DictConfig) -> list[str]:
     """What verl's validation and config dataclasses raise, which a run would meet one by one, after it has started."""
-    trials: list[Callable[[], Any]] = [
+    sections = ("engine", "optim", "checkpoint")
+    trials = (
+        [partial(omega_conf_to_dataclass, config[name]) for name in sections] if is_sft(config) else _trials(config)
+    )
+    objections = [
+        f"trainer.logger has no back end {name!r}. It takes: {', '.join(Tracking.supported_backend)}"
+        for name in config.trainer.logger
+        if name not in Tracking.supported_backend
+    ]
+    if find_spec("trl") and not any(map(_exists, _TRL_CLASSES)):
+        objections.append("verl can't load any model beside the installed version of TRL. Run `pip uninstall trl`")
+    engines = sorted({CPU_ROLLOUT, REMOTE_ROLLOUT, *(name for name, _ in _ROLLOUT_REGISTRY)})
+    if not is_sft(config) and (engine := config.actor_rollout_ref.rollout.name) not in engines:
+        objections.append(f"{ROLLOUT}.name={engine} is not one of: {', '.join(engines)}")
+    for trial in trials:
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):
+                trial()
+        except Exception as error:
+            objections.append(f"verl rejects the config: {_innermost(error)}")
+    return objections
+
+
+def _trials(config: DictConfig) -> list[Callable[[], Any]]:
+    return [
         lambda: validate_config(config, need_reference_policy(config), need_critic(config)),
         lambda: omega_conf_to_dataclass(config.actor_rollout_ref.rollout),
         lambda: omega_conf_to_dataclass(config.algorithm),
@@ -44,23 +70,6 @@ def verl_objections(config: DictConfig) -> list[str]:
         lambda: _try_kl(f"{ACTOR}.kl_loss_type", config.actor_rollout_ref.actor.kl_loss_type),
         lambda: _try_kl("algorithm.kl_penalty", config.algorithm.kl_penalty),
     ]
-    objections = [
-        f"trainer.logger has no back end {name!r}. It takes: {', '.join(Tracking.supported_backend)}"
-        for name in config.trainer.logger
-        if name not in Tracking.supported_backend
-    ]
-    if find_spec("trl") and not any(map(_exists, _TRL_CLASSES)):
-        objections.append("verl can't load any model beside the installed version of TRL. Run `pip uninstall trl`")
-    engines = sorted({CPU_ROLLOUT, REMOTE_ROLLOUT, *(name for name, _ in _ROLLOUT_REGISTRY)})
-    if (engine := config.actor_rollout_ref.rollout.name) not in engines:
-        objections.append(f"{ROLLOUT}.name={engine} is not one of: {', '.join(engines)}")
-    for trial in trials:
-        try:
-            with contextlib.redirect_stdout(io.StringIO()):
-                trial()
-        except Exception as error:
-            objections.append(f"verl rejects the config: {_innermost(error)}")
-    return objections
 
 
 def _exists(name: str) -> bool:
@@ -85,7 +94,7 @@ def _innermost(error: BaseException) -> str:
 def load_model_config(config: DictConfig) -> Any:
     """verl's view of the model: `tokenizer` with the run's chat template, `hf_config` and `generation_config`."""
     try:
-        return omega_conf_to_dataclass(config.actor_rollout_ref.model)
+        return omega_conf_to_dataclass(model_section(config))
     except Exception as error:
         raise ValueError(_innermost(error)) from error
 

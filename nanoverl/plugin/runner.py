@@ -18,11 +18,11 @@ def run_verl(config: DictConfig) -> None:
 
 class Runner:
     def run(self, config: DictConfig) -> None:
-        _require_resources(config)
+        require_resources(config)
         (_run_v1 if config.trainer.use_v1 else _run_legacy)(config)
 
 
-def _require_resources(config: DictConfig) -> None:
+def require_resources(config: DictConfig) -> None:
     """Ray waits for ever, and in silence, for resources that a cluster does not have free."""
     nodes, ranks, gpu = config.trainer.nnodes, config.trainer.n_gpus_per_node, get_resource_name()
     free = ray._private.state.available_resources_per_node().values()

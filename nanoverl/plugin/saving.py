@@ -15,7 +15,7 @@ _GIB = 1 << 30
 _NO_PRUNING = {"max_actor_ckpt_to_keep": None, "max_critic_ckpt_to_keep": None}
 
 
-class _Stopped(Exception):
+class Stopped(Exception):
     """Leaves verl's loop, which has no other way out. The last step is saved and logged."""
 
 
@@ -36,7 +36,7 @@ class SafeSaves:
     def fit(self, *args: Any) -> None:
         try:
             super().fit(*args)  # type: ignore[misc]
-        except _Stopped:
+        except Stopped:
             self._shutdown_dump_executor()  # type: ignore[attr-defined]
 
     def metrics_so_far(self) -> dict[str, Any]:
@@ -58,7 +58,7 @@ class SafeSaves:
                 return
             self.checkpoint_manager.sleep_replicas()  # awake, vLLM holds the memory that a save needs
             self.save_last_update({})
-        raise _Stopped
+        raise Stopped
 
     def save_last_update(self, metrics: dict[str, Any]) -> None:
         """For a run that is about to end. The samplers must be asleep."""

@@ -10,6 +10,7 @@ from nanoverl.report.trends import VALIDATION_ACCURACY
 
 # A title, the unit, and the metrics. The pattern's group names each line.
 _BEFORE_TERMS = (
+    ("Loss", "nats a token", r"(train|val)/loss"),
     ("Total reward", "", r"reward/(total)"),
     ("Validation accuracy", "share", VALIDATION_ACCURACY),
     ("Validation reward", "", r"val-core/(.+)/reward/mean@\d+"),
@@ -21,7 +22,7 @@ _AFTER_TERMS = (
     ("Truncated", "share", r"(rollouts|val-aux/.+)/truncated"),
     ("Entropy", "nats a token", r"actor/(entropy)"),
     ("KL", "nats a token", r"(?:actor|training)/(kl_loss|reward_kl_penalty|ppo_kl|sampler_kl)"),
-    ("Gradient norm", "", r"(actor|critic)/grad_norm"),
+    ("Gradient norm", "", r"(actor|critic|train)/grad_norm"),
     ("Time by phase", "seconds", r"timing_s/(?!st\w+_profile)([^/]+)"),
 )
 _LABELS = {"rollouts": "training", "testing": "validation", "gen": "generation"}

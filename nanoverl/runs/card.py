@@ -7,12 +7,15 @@ from typing import Any
 
 import yaml
 
-from nanoverl.config.tree import get
+from nanoverl.config.sft import is_sft
+from nanoverl.config.tree import MODEL, get
 from nanoverl.runs.metrics import read_metrics
+
+_SCORES = ("val-core/", "val/loss")
 
 
 def model_card(run: Path, step: int, config: dict[str, Any]) -> str:
-    base = str(get(config, "actor_rollout_ref.model.path") or "")
+    base = str(get(config, "model.path" if is_sft(config) else f"{MODEL}.path") or "")
     on_hub = bool(re.fullmatch(r"[\w.-]+/[\w.-]+", base)) and not Path(base).exists()
     header = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": ["nanoverl", "verl"]}
     files = get(config, "data.train_files") or []
@@ -28,20 +31,21 @@ def model_card(run: Path, step: int, config: dict[str, Any]) -> str:
         "Longest response in training": [get(config, "data.max_response_length")],
         "Stop strings, which a server must be given": [repr(each) for each in get(config, "nanoverl.stop") or ()],
     }
+    method = "supervised fine-tuning" if is_sft(config) else "reinforcement learning"
     lines = ["---", yaml.safe_dump(header | ({"base_model": base} if on_hub else {})) + "---", ""]
-    lines += [f"# {_text(run.name)}, step {step}", "", "Trained by reinforcement learning, with nanoverl and verl.", ""]
+    lines += [f"# {_text(run.name)}, step {step}", "", f"Trained by {method}, with nanoverl and verl.", ""]
     lines += [f"- **{name}:** {_text(', '.join(map(str, values)))}" for name, values in facts.items() if any(values)]
     return "\n".join(lines + _scores(run, step)) + "\n"
 
 
 def _scores(run: Path, step: int) -> list[str]:
-    rows = [row for row in read_metrics(run) if row["step"] <= step and any("val-core/" in key for key in row)]
+    rows = [row for row in read_metrics(run) if row["step"] <= step and any(key.startswith(_SCORES) for key in row)]
     if not rows:
         return []
     shown = [rows[0], rows[-1]] if len(rows) > 1 else rows
     lines = ["", "## Validation during training", "", "| Metric |" + "".join(f" Step {row['step']} |" for row in shown)]
     lines.append("|---" * (len(shown) + 1) + "|")
-    for key in (key for key in rows[-1] if key.startswith("val-core/")):
+    for key in (key for key in rows[-1] if key.startswith(_SCORES)):
         values = ("" if row.get(key) is None else f"{row[key]:.3f}" for row in shown)
         lines.append(f"| {_text(key.removeprefix('val-core/'))} | {' | '.join(values)} |")
     return lines

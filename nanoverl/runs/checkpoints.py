@@ -112,7 +112,7 @@ def roll_back(run: Path, step: int) -> None:
             remove_folder(folder)
         else:
             folder.rename(run / f"damaged_step_{later}_{uuid.uuid4().hex[:4]}")
-    for leftover in run.glob(".removed-*"):
+    for leftover in (*run.glob(".removed-*"), *run.glob(".model.*")):  # of a pruning or an export that was killed
         shutil.rmtree(leftover, ignore_errors=True)
     if step or (run / TRACKER).exists():
         write_text(run / TRACKER, str(step))

@@ -12,9 +12,11 @@ from types import SimpleNamespace
 
 import yaml
 
-from nanoverl.config.tree import get
+from nanoverl.config.sft import is_sft
+from nanoverl.config.tree import MODEL, get
 from nanoverl.errors import InputError, RunError
 from nanoverl.formats import write_json
+from nanoverl.guardian import guarded
 from nanoverl.runs.card import model_card
 from nanoverl.runs.checkpoints import checkpoint_path, checkpoint_steps, damage
 
@@ -45,7 +47,7 @@ def export_model(source: Path, *, step: int | None = None, out: Path | None = No
     _require_replaceable(out)
     actor = checkpoint_path(run, step) / "actor"
     config = yaml.safe_load((run / "config.yaml").read_text()) if (run / "config.yaml").is_file() else {}
-    trust_remote_code = bool(get(config, "actor_rollout_ref.model.trust_remote_code"))
+    trust_remote_code = bool(get(config, "model.trust_remote_code" if is_sft(config) else f"{MODEL}.trust_remote_code"))
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
         model = Path(scratch, "model")
@@ -59,6 +61,8 @@ def export_model(source: Path, *, step: int | None = None, out: Path | None = No
             _merge_shards(actor, model, trust_remote_code)
         if (model / "lora_adapter").is_dir():
             _merge_adapter(model, trust_remote_code)
+        for file in actor.glob("huggingface/*processor_config.json"):  # verl's merger knows only some processors
+            shutil.copy(file, model)
         _set_end_tokens(model, trust_remote_code)
         (model / "README.md").write_text(model_card(run, step, config), encoding="utf-8")
         for weights in model.glob("*.safetensors"):  # saved for their owner alone, whatever the umask
@@ -80,9 +84,11 @@ def _merge_shards(actor: Path, model: Path, trust_remote_code: bool) -> None:
     backend = "fsdp" if (actor / "fsdp_config.json").exists() else "megatron"
     command = [sys.executable, "-m", "verl.model_merger", "merge", "--backend", backend]
     command += ["--local_dir", str(actor), "--target_dir", str(model)] + ["--trust-remote-code"] * trust_remote_code
-    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
-    if result.returncode:
-        cause = (result.stderr.strip().splitlines() or [f"exit code {result.returncode}"])[-1]
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "errors": "replace"}
+    with guarded(command, env=os.environ | {"HF_HUB_OFFLINE": "1"}, **streams) as merger:
+        errors = merger.communicate()[1]
+    if merger.returncode:
+        cause = (errors.strip().splitlines() or [f"exit code {merger.returncode}"])[-1]
         raise RunError(f"verl's merger could not export {actor}: {cause}")
 
 

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from nanoverl.data.presets import preset_name
 from nanoverl.data.tokens import count_prompt_tokens
 from nanoverl.errors import InputError
+from nanoverl.formats import json_line
 from nanoverl.launch.check.report import Report
 from nanoverl.launch.inputs import is_remote
 
@@ -59,6 +62,14 @@ def load_data(report: Report, split: str) -> list[Row] | None:
         report.errors.append(f"{len(broken)} prompt(s) are not a list of chat messages, the first in {broken[0].place}")
         return None
     return rows[: limit if (limit := config[f"{split}_max_samples"] or 0) > 0 else None]
+
+
+def digest_of(rows: Sequence[Row]) -> str:
+    """A resumed run knows its data by this: a file may have moved, or have been prepared anew under the same name."""
+    digest = xxhash.xxh3_64()
+    for row in rows:
+        digest.update(json_line([row.messages, row.fields.get("reward_model")]).encode())
+    return digest.hexdigest()
 
 
 def _load_file(file: str, prompt_key: str) -> Any:

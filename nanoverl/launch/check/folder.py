@@ -3,17 +3,14 @@
 import math
 import os
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import xxhash
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
-from nanoverl.config.servers import REMOTE_ROLLOUT
+from nanoverl.config.servers import uses_servers
+from nanoverl.config.sft import is_sft, model_section
 from nanoverl.errors import InputError
-from nanoverl.formats import json_line
-from nanoverl.launch.check.data import Row
 from nanoverl.launch.check.report import Report
 from nanoverl.launch.inputs import data_entries
 from nanoverl.launch.resume import plan_start
@@ -21,25 +18,22 @@ from nanoverl.launch.resume import plan_start
 _GIB = 1 << 30
 
 
-def check_folder(report: Report, as_given: DictConfig, rows: Sequence[Row] | None) -> None:
+def check_folder(report: Report, as_given: DictConfig, digest: str | None) -> None:
     run = Path(report.config.trainer.default_local_dir)
     if not (_nearest_existing(run).is_dir() and os.access(_nearest_existing(run), os.W_OK)):
         raise InputError(f"can't write to the run folder {run}. Choose another trainer.default_local_dir")
-    report.identity = _identity(as_given, rows)
+    report.identity = _identity(as_given, digest)
     start = plan_start(report.config, report.identity, read_all=False)
     report.details += start.notices + ([f"Resumes from {start.checkpoint}"] if start.checkpoint else [])
 
 
-def _identity(config: DictConfig, rows: Sequence[Row] | None) -> dict[str, Any]:
-    """The data is known by its contents: a file may have moved, or have been prepared anew under the same name."""
-    model, digest = Path(str(config.actor_rollout_ref.model.path)).expanduser(), xxhash.xxh3_64()
-    for row in rows or ():
-        digest.update(json_line([row.messages, row.fields.get("reward_model")]).encode())
+def _identity(config: DictConfig, digest: str | None) -> dict[str, Any]:
+    name = str(model_section(config).path)
     return {
-        "model": str(model.resolve()) if model.exists() else str(config.actor_rollout_ref.model.path),
+        "model": str(path.resolve()) if (path := Path(name).expanduser()).exists() else name,
         "model_revision": config.nanoverl.model_revision,
         "data": data_entries(config, "train"),
-        "data_digest": digest.hexdigest() if rows else None,
+        "data_digest": digest,
         "resume_from_path": config.trainer.resume_from_path,
     }
 
@@ -51,23 +45,24 @@ def _nearest_existing(path: Path) -> Path:
 def check_disk(report: Report, hf_config: Any, with_critic: bool) -> None:
     config, trainer = report.config, report.config.trainer
     parameters = _count_parameters(hf_config)
-    if not parameters or not report.schedule or trainer.val_only:
+    if not parameters or not report.schedule or trainer.get("val_only"):
         return
-    model, actor = config.actor_rollout_ref.model, config.actor_rollout_ref.actor
+    model, actor = model_section(config), config if is_sft(config) else config.actor_rollout_ref.actor
+    keep_key = "max_ckpt_to_keep" if is_sft(config) else "max_actor_ckpt_to_keep"
     contents = set(actor.checkpoint.save_contents)
     # fp32 weights, and Adam's two moments for all of them unless only an adapter trains.
     sizes = {"model": 4, "hf_model": 4, "optimizer": 0 if model.lora_rank else 8}
     each = parameters * sum(size for part, size in sizes.items() if part in contents)
-    each += 4 * parameters * bool(config.nanoverl.reference_refresh.every)
+    each += 4 * parameters * bool(OmegaConf.select(config, "nanoverl.reference_refresh.every"))
     saves = math.ceil(report.schedule.steps / report.schedule.save_freq)
 
     def at_once(keep: int | None) -> int:
         return min(saves, keep + 1) if keep else saves  # a new one is written before an old one goes
 
-    needed = each * at_once(trainer.max_actor_ckpt_to_keep) + 2 * parameters
-    needed += 12 * parameters * at_once(trainer.max_critic_ckpt_to_keep) * with_critic
+    needed = each * at_once(trainer[keep_key]) + 2 * parameters
+    needed += 12 * parameters * at_once(trainer.get("max_critic_ckpt_to_keep")) * with_critic
     needed += 2 * parameters * saves * bool(config.nanoverl.on_save.command)  # it leaves an export of each
-    needed += 4 * parameters * (config.actor_rollout_ref.rollout.name == REMOTE_ROLLOUT)  # two steps' weights
+    needed += 4 * parameters * uses_servers(config)  # two steps' weights
     run = Path(trainer.default_local_dir)
     free = shutil.disk_usage(_nearest_existing(run)).free
     report.details.append(
@@ -78,7 +73,7 @@ def check_disk(report: Report, hf_config: Any, with_critic: bool) -> None:
     ):
         report.errors.append(
             f"checkpoints will take {needed / _GIB:.0f} GiB of disk, and {run} has {free / _GIB:.0f} GiB free. "
-            "Lower trainer.max_actor_ckpt_to_keep, or put trainer.default_local_dir on a larger disk"
+            f"Lower trainer.{keep_key}, or put trainer.default_local_dir on a larger disk"
         )
 
 

@@ -3,8 +3,13 @@
 import os
 from importlib.util import find_spec
 
+from omegaconf import OmegaConf
+
 from nanoverl.config.device import count_gpus
+from nanoverl.config.servers import serving_nodes
+from nanoverl.config.sft import model_section
 from nanoverl.config.slurm import slurm_allocation
+from nanoverl.config.tree import ROLLOUT
 from nanoverl.launch.check.report import Report
 from nanoverl.launch.environment import joins_cluster
 
@@ -16,9 +21,9 @@ _ENGINE_INSTALL = {
 
 def check_machine(report: Report, about_to_train: bool) -> None:
     config, trainer = report.config, report.config.trainer
-    rollout = config.actor_rollout_ref.rollout
+    engine = OmegaConf.select(config, f"{ROLLOUT}.name")
     allocation = None if joins_cluster(config) else slurm_allocation()
-    serving = config.nanoverl.servers.nodes
+    serving = serving_nodes(config)
     if allocation and trainer.nnodes + serving > allocation.nodes:
         needs = f"trainer.nnodes={trainer.nnodes}" + (f" and nanoverl.servers.nodes={serving}" if serving else "")
         report.errors.append(f"the Slurm job's {allocation.nodes} node(s) are too few for {needs}")
@@ -27,11 +32,14 @@ def check_machine(report: Report, about_to_train: bool) -> None:
             "nanoverl.servers.nodes needs a Slurm job, without RAY_ADDRESS. Or give nanoverl.servers.urls"
         )
     if allocation and about_to_train and int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
-        report.errors.append("run `nanoverl train` once, not through srun: it starts the other nodes itself")
+        report.errors.append("run nanoverl once, not through srun: it starts the other nodes itself")
     if trainer.device == "cpu":
-        report.facts.append(f"Device: CPU, {trainer.nnodes * trainer.n_gpus_per_node} rank(s), {rollout.dtype}")
+        precision = f", {config.actor_rollout_ref.rollout.dtype}" if engine else ""
+        report.facts.append(f"Device: CPU, {trainer.nnodes * trainer.n_gpus_per_node} rank(s){precision}")
         return
-    report.facts.append(f"Device: {trainer.nnodes} node(s) of {trainer.n_gpus_per_node} GPU(s), with {rollout.name}")
+    report.facts.append(
+        f"Device: {trainer.nnodes} node(s) of {trainer.n_gpus_per_node} GPU(s)" + f", with {engine}" * bool(engine)
+    )
     if joins_cluster(config):  # the run asks the cluster what it has
         return
 
@@ -46,9 +54,9 @@ def check_machine(report: Report, about_to_train: bool) -> None:
         problems.append(
             f"this recipe needs {trainer.n_gpus_per_node} GPUs, and there are {gpus}: set trainer.n_gpus_per_node"
         )
-    if rollout.name in _ENGINE_INSTALL and not find_spec(rollout.name):
-        problems.append(f"{rollout.name} is not installed. {_ENGINE_INSTALL[rollout.name]}")
-    attention = config.actor_rollout_ref.model.override_config.get("attn_implementation", "flash_attention_2")
+    if engine in _ENGINE_INSTALL and not find_spec(engine):
+        problems.append(f"{engine} is not installed. {_ENGINE_INSTALL[engine]}")
+    attention = model_section(config).override_config.get("attn_implementation", "flash_attention_2")
     if attention == "flash_attention_2" and not (find_spec("flash_attn") or find_spec("torch_npu")):
         problems.append(
             "flash-attn is not installed. Build it with `pip install flash-attn==2.8.3 --no-build-isolation`, or see "

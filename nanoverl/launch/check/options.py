@@ -1,13 +1,14 @@
 """Checks on single values, and on options that can't go together."""
 
 import math
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from omegaconf import OmegaConf
 
 from nanoverl.config.shortcuts import why_recompute_log_probs, why_train_on_all_rollouts
-from nanoverl.config.tree import ACTOR, MODEL, REF, ROLLOUT
+from nanoverl.config.tree import ABSENT, ACTOR, MODEL, REF, ROLLOUT
 from nanoverl.launch.check.report import Report
-from nanoverl.runs.push import check_repository
 
 _COUNTS = (
     *("data.train_batch_size", "data.max_prompt_length", "data.max_response_length", "reward.num_workers"),
@@ -18,9 +19,11 @@ _COUNTS = (
 )
 _OPTIONAL_COUNTS = (
     *(f"trainer.{name}" for name in ("total_training_steps", "max_actor_ckpt_to_keep", "max_critic_ckpt_to_keep")),
+    "trainer.max_ckpt_to_keep",
     *(f"{ACTOR}.ppo_micro_batch_size_per_gpu", f"{ROLLOUT}.max_model_len", "data.val_batch_size"),
     "nanoverl.reference_refresh.every",
 )
+_SFT_COUNTS = ("data.max_length", "data.max_token_len_per_gpu", "data.micro_batch_size_per_gpu")
 _INTERVAL = (lambda value: value < 1 or value == int(value), "a number of steps, or a fraction below 1")
 _SHARE = (lambda value: 0 < value <= 1, "above 0 and at most 1")
 _NOT_NEGATIVE = (lambda value: value >= 0, "at least 0")
@@ -32,6 +35,7 @@ _RANGES = {
     "trainer.save_freq": _INTERVAL,
     "trainer.test_freq": _INTERVAL,
     f"{ACTOR}.optim.lr": _NOT_NEGATIVE,
+    "optim.lr": _NOT_NEGATIVE,
     f"{ROLLOUT}.temperature": (lambda value: value > 0, "above 0, as training divides logits by it"),
     f"{ROLLOUT}.top_p": _SHARE,
     f"{ROLLOUT}.gpu_memory_utilization": _SHARE,
@@ -51,17 +55,22 @@ _NEED_GROUPS = ("grpo", "rloo", "opo", "gpg", "gdpo", "reinforce_plus_plus_basel
 
 def check_ranges(report: Report) -> None:
     config = report.config
-    for key in (*_COUNTS, *_OPTIONAL_COUNTS):
-        value = OmegaConf.select(config, key)
+
+    def present(keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
+        """The tables have the keys of both trainers."""
+        values = ((key, OmegaConf.select(config, key, default=ABSENT)) for key in keys)
+        return ((key, value) for key, value in values if value is not ABSENT)
+
+    for key, value in present((*_COUNTS, *_SFT_COUNTS, *_OPTIONAL_COUNTS)):
         if not (type(value) is int and value >= 1) and not (value is None and key in _OPTIONAL_COUNTS):
             report.errors.append(f"{key} must be a whole number of at least 1, not {value}")
-    optional = {} if config.nanoverl.max_sampler_kl is None else {"nanoverl.max_sampler_kl": _NOT_NEGATIVE}
-    for key, (holds, wording) in (_RANGES | optional).items():
-        value = OmegaConf.select(config, key)
+    ranges = _RANGES | ({"nanoverl.max_sampler_kl": _NOT_NEGATIVE} if config.nanoverl.get("max_sampler_kl") else {})
+    for key, value in present(ranges):
+        holds, wording = ranges[key]
         if not (isinstance(value, int | float) and math.isfinite(value) and holds(value)):
             report.errors.append(f"{key} must be {wording}, not {value}")
-    for key in ("trainer.default_local_dir", f"{MODEL}.path"):
-        if not (isinstance(value := OmegaConf.select(config, key), str) and value):
+    for key, value in present(("trainer.default_local_dir", f"{MODEL}.path", "model.path")):
+        if not (isinstance(value, str) and value):
             report.errors.append(f"{key} must be a path, not {value!r}")
 
 
@@ -114,9 +123,6 @@ def check_options(report: Report) -> None:
             actor.strategy == "megatron" and model.lora.rank > 0
         ),
     }
-    if config.nanoverl.on_save.push is not None:
-        with report.collecting():
-            check_repository(str(config.nanoverl.on_save.push))
     report.errors += [message for message, applies in errors.items() if applies]
     report.warnings += [message for message, applies in warnings.items() if applies]
 

@@ -1,0 +1,118 @@
+"""A conversation as token ids, with the mask of those that the assistant produces."""
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+_IMAGE = "<image>"
+_SLOT = "\ue000"  # stands for an assistant's text while the template runs, which would strip its reasoning
+_EMPTY_REASONING = re.compile(r"<think>\s*</think>\s*$")  # Qwen3's template adds this where it sees none
+_CHATML = (
+    "{% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' + message.content + 'END\\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
+)
+
+
+@dataclass(frozen=True)
+class Example:
+    ids: list[int]
+    is_target: list[bool]
+    media: dict[str, torch.Tensor]  # the model's inputs for the images
+    media_end: int  # no image token stands at or after this place
+
+
+def load_processor(folder: str, **options: Any) -> Any:
+    from transformers import AutoProcessor
+    from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING
+    from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
+
+    # transformers hides SmolVLM's Pillow class where torchvision is absent, because its docstrings name that.
+    IMAGE_PROCESSOR_MAPPING._extra_content[Idefics3ImageProcessorPil] = {"pil": Idefics3ImageProcessorPil}
+    return AutoProcessor.from_pretrained(folder, **options)
+
+
+class Encoder:
+    """Gives the tokenizer ChatML if it has no template, and makes the token that ends a turn its end-of-text token."""
+
+    def __init__(self, tokenizer: Any, processor: Any = None, template_options: Mapping[str, Any] | None = None):
+        self.tokenizer, self.processor, self.options = tokenizer, processor, template_options or {}
+        self.renderer = processor or tokenizer
+        if not self.renderer.chat_template:
+            end = "<|im_end|>" if "<|im_end|>" in tokenizer.get_vocab() else tokenizer.eos_token
+            self.renderer.chat_template = _CHATML.replace("END", end)
+        closing = self._around_answers([{"role": "user", "content": "?"}, {"role": "assistant", "content": ""}])[-1]
+        special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+        if not (ends := [token for token in special if token in closing]):
+            raise ValueError(
+                "its chat template ends an answer with no special token, so a model could not learn to stop"
+            )
+        tokenizer.eos_token = min(ends, key=closing.index)
+
+    def encode(self, messages: Sequence[Mapping[str, Any]], images: Sequence[Mapping[str, Any]] = ()) -> Example:
+        """Prompts and answers are split into tokens apart, as they are when the model is used."""
+        if images and not self.processor:
+            raise ValueError("it has images, and the model takes none")
+        if images and sum(message["content"].count(_IMAGE) for message in messages) != len(images):
+            raise ValueError(f"it has {len(images)} image(s), and another number of {_IMAGE} marks")
+        answers = [message["content"] for message in messages if message["role"] == "assistant"]
+        if not answers:
+            raise ValueError("it has no assistant turn")
+        prompt, *closings = self._around_answers(messages, with_images=bool(images))
+        ids: list[int] = []
+        is_target: list[bool] = []
+        media: list[dict[str, torch.Tensor]] = []
+        media_end, waiting = 0, list(images)
+        for answer, closing in zip(answers, closings, strict=True):
+            prompt = _EMPTY_REASONING.sub("", prompt) if answer.startswith("<think>") else prompt
+            answer = answer.removeprefix("<think>\n") if prompt.endswith("<think>\n") else answer
+            opening = prompt.rstrip(" ")  # a space belongs to the token after it
+            if count := opening.count(self.processor.image_token) if images else 0:
+                prompt_ids, inputs = self._with_images(opening, waiting[:count])
+                media, media_end, waiting = [*media, inputs], len(ids) + len(prompt_ids), waiting[count:]
+            else:
+                prompt_ids = self._ids(opening)
+            tail, end, next_prompt = closing.partition(self.tokenizer.eos_token)
+            answer_ids = self._ids(prompt[len(opening) :] + answer + tail + end)
+            if self.processor and self.processor.image_token in answer:
+                raise ValueError("an assistant turn has an image, which can't be a target")
+            ids += prompt_ids + answer_ids
+            is_target += [False] * len(prompt_ids) + [True] * len(answer_ids)
+            prompt = next_prompt
+        joined = {name: torch.cat([each[name] for each in media]) for name in (media[0] if media else ())}
+        return Example(ids, is_target, joined, media_end)
+
+    def _around_answers(self, messages: Sequence[Mapping[str, Any]], with_images: bool = False) -> list[str]:
+        """The template's text before, between and after the assistant's."""
+        slot = _SLOT
+        while any(slot in message["content"] for message in messages):
+            slot += "\ue001"
+        turns = []
+        for message in messages:
+            text = slot if message["role"] == "assistant" else message["content"]
+            turns.append({"role": message["role"], "content": _parts(text, with_images) if self.processor else text})
+        pieces = self.renderer.apply_chat_template(turns, tokenize=False, **self.options).split(slot)
+        if len(pieces) - 1 != sum(message["role"] == "assistant" for message in messages):
+            raise ValueError("the chat template does not show each assistant turn once")
+        return pieces
+
+    def _ids(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False)
+
+    def _with_images(self, text: str, images: Sequence[Mapping[str, Any]]) -> tuple[list[int], dict[str, torch.Tensor]]:
+        from PIL import Image, ImageOps
+
+        pictures = [ImageOps.exif_transpose(Image.open(io.BytesIO(each["bytes"]))).convert("RGB") for each in images]
+        inputs = self.processor(text=[text], images=[pictures], add_special_tokens=False, return_tensors="pt")
+        # SmolVLM gives (1, tiles, ...). With the tiles first, those of all rows can be joined, as verl does.
+        tiled = inputs["pixel_values"].dim() == 5
+        names = [name for name in inputs if name.startswith(("pixel_", "image_"))]
+        return inputs["input_ids"][0].tolist(), {name: inputs[name].transpose(0, int(tiled)) for name in names}
+
+
+def _parts(text: str, with_images: bool) -> list[dict[str, str]]:
+    pieces = filter(None, re.split(f"({_IMAGE})", text)) if with_images else [text]
+    return [{"type": "image"} if with_images and each == _IMAGE else {"type": "text", "text": each} for each in pieces]

@@ -1,0 +1,114 @@
+"""verl's SFT trainer, with a rank in each Ray worker, and with the checkpoints and stops of an RL run."""
+
+import contextlib
+import time
+from pathlib import Path
+from typing import Any
+
+import ray
+import torch
+import torch.distributed as dist
+from omegaconf import DictConfig, OmegaConf
+from torch.utils.data import DataLoader
+from verl.single_controller.base import Worker
+from verl.single_controller.base.decorator import Dispatch, register
+from verl.single_controller.ray import RayClassWithInitArgs, RayResourcePool, RayWorkerGroup
+from verl.trainer.constants_ppo import get_ppo_ray_runtime_env
+from verl.trainer.sft_trainer import SFTTrainer
+from verl.utils import tensordict_utils
+from verl.utils.distributed import initialize_global_process_group_ray
+
+from nanoverl.config.schedule import plan_schedule
+from nanoverl.plugin.runner import require_resources
+from nanoverl.plugin.saving import Stopped
+from nanoverl.plugin.sft_data import Conversations, encoder_for
+from nanoverl.runs import checkpoints
+from nanoverl.runs.folder import stop_requested
+
+
+def run_sft(config: DictConfig) -> None:
+    options = OmegaConf.merge({"runtime_env": get_ppo_ray_runtime_env()}, config.ray_kwargs.ray_init)
+    ray.init(**OmegaConf.to_container(options))  # type: ignore[arg-type]
+    require_resources(config)
+    pool = RayResourcePool([config.trainer.n_gpus_per_node] * config.trainer.nnodes, max_colocate_count=1)
+    RayWorkerGroup(pool, RayClassWithInitArgs(ray.remote(Rank)), device_name=config.trainer.device).fit(config)
+
+
+class Rank(Worker):
+    @register(dispatch_mode=Dispatch.ONE_TO_ALL)
+    def fit(self, config: DictConfig) -> None:
+        initialize_global_process_group_ray()
+        with contextlib.suppress(Stopped):
+            ConversationTrainer(config).fit()
+
+
+class ConversationTrainer(SFTTrainer):
+    stopping = False
+
+    def _build_dataset(self) -> None:
+        data, encoder = self.config.data, encoder_for(self.config, self.model_config)
+        if data.custom_cls.path:
+            return super()._build_dataset()
+        self.train_dataset, self.val_dataset = (
+            files and Conversations(files, limit, data, encoder, self.model_config.hf_config.model_type)
+            for files, limit in ((data.train_files, data.train_max_samples), (data.val_files, data.val_max_samples))
+        )
+
+    def _build_dataloader(self) -> None:
+        super()._build_dataloader()
+        self.train_sampler.seed = self.config.trainer.seed
+        if self.val_dataset:  # verl drops the last, partial batch, which may be the only one
+            size = self.train_batch_size_per_dp
+            self.val_dataloader = DataLoader(
+                self.val_dataset, size, sampler=self.val_sampler, collate_fn=self.collate_fn
+            )
+
+    def _init_engine(self) -> None:
+        schedule = plan_schedule(self.config.trainer, len(self.train_dataloader))
+        self.config.trainer.update(total_training_steps=schedule.steps, total_epochs=schedule.epochs)
+        self.config.trainer.update(
+            save_freq=schedule.save_freq, test_freq=schedule.test_freq if self.val_dataset else -1
+        )
+        super()._init_engine()
+        self.train_batch, self.training_client.train_batch = self.training_client.train_batch, self._step
+
+    def _step(self, data: Any) -> Any:
+        started = time.monotonic()
+        output = self.train_batch(data=data)
+        if output is not None:
+            tensordict_utils.get(output, "metrics")["timing_s/step"] = time.monotonic() - started
+        asked = [self.rank == 0 and stop_requested(self.run)]
+        dist.broadcast_object_list(asked)  # all ranks must stop after the same step
+        if asked[0]:
+            self.stopping, self.save_freq = True, 1
+        return output
+
+    # verl's handler lays a checkpoint out differently from an RL run's, and prunes before the new one is whole.
+
+    def _build_ckpt_handler(self) -> None:
+        self.ckpt_handler, self.run = self, Path(self.config.trainer.default_local_dir)
+
+    def save_checkpoint(self, step: int) -> None:
+        folder = checkpoints.checkpoint_path(self.run, step)
+        if self.rank == 0:
+            checkpoints.begin_checkpoint(self.run, step, {})
+        dist.barrier()
+        self.engine.save_checkpoint(local_path=str(folder / "actor"), global_step=step)
+        torch.save(self.train_dataloader.state_dict(), folder / f"data_{self.rank}.pt")
+        dist.barrier()
+        if self.rank == 0:
+            checkpoints.seal_checkpoint(self.run, step)
+            checkpoints.prune(self.run, self.config.trainer.max_ckpt_to_keep, None)
+        if self.stopping:
+            raise Stopped
+
+    def load_checkpoint(self) -> int:
+        """The launcher has chosen it. Returns its step."""
+        if not self.config.trainer.resume_from_path:
+            return 0
+        folder = Path(self.config.trainer.resume_from_path)
+        step = int(folder.name.removeprefix("global_step_"))
+        self.engine.load_checkpoint(str(folder / "actor"), del_local_after_load=False)
+        if step % self.steps_per_epoch:  # at the end of an epoch, its state would make the next one empty
+            self.train_dataloader.load_state_dict(torch.load(folder / f"data_{self.rank}.pt", weights_only=False))
+        return step
