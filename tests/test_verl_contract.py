@@ -58,6 +58,14 @@ def test_verl_is_the_pinned_release():
         ("verl.trainer.ppo.v1.replay_buffer:ReplayBuffer._dapo_filtered_keys", "self partition_id"),
         (f"{ENGINE}._build_module", "self"),
         ("verl.trainer.main_ppo:TaskRunnerV1.__ray_actor_class__.run", "self config"),
+        *(
+            (f"verl.trainer.sft_trainer:SFTTrainer.{name}", "self")
+            for name in ("_build_dataset", "_build_dataloader", "_init_engine", "_build_ckpt_handler")
+        ),
+        (f"{V1}._init_resource_pool_mgr", "self"),
+        ("verl.workers.engine_workers:ActorRolloutRefWorker.save_checkpoint", "self local_path"),
+        ("verl.workers.engine_workers:ActorRolloutRefWorker.load_checkpoint", "self local_path"),
+        ("verl.models.transformers.qwen2_vl:get_rope_index", "processor input_ids image_grid_thw"),
         ("verl.trainer.main_ppo:run_ppo", "config task_runner_class"),
         ("ray._private.state:available_resources_per_node", ""),
     ],
@@ -90,6 +98,9 @@ VLLM_SERVER = "workers/rollout/vllm_rollout/vllm_async_server.py"
         ("experimental/agent_loop/agent_loop.py", '"tool_extra_fields"', "it carries `truncated` to the manager"),
         ("single_controller/ray/base.py", '"WG_BACKEND": "ray"', "it marks a training worker"),
         ("single_controller/ray/base.py", f"max_colocate_count: int = {CPUS_PER_RANK}", "it sets Ray's CPUs"),
+        ("trainer/sft_trainer.py", "self.ckpt_handler.save_checkpoint(step=global_step)", "the trainer stands in"),
+        ("trainer/sft_trainer.py", "is_save_step = global_step % self.save_freq == 0", "a stop sets it in mid-step"),
+        ("trainer/sft_trainer.py", "self.training_client.train_batch(data=data)", "the trainer wraps this call"),
         ("utils/tracking.py", 'data = {"step": step, "data": data}', "metrics.jsonl is made from these lines"),
         (VLLM_SERVER, "SamplingParams(max_tokens=max_tokens, **sampling_params)", "stop strings reach vLLM so"),
         (VLLM_SERVER, '"skip_tokenizer_init": False', "vLLM needs its tokenizer for stop strings"),
