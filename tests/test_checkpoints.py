@@ -32,9 +32,9 @@ def save(run, step, files=(SHARD, "critic/model.pt", "data.pt"), tracked=True, s
         checkpoints.seal_checkpoint(run, step)
 
 
-def start(run, *overrides, **identity):
+def start(run, *overrides, steps=20, **identity):
     config = compose("quickstart", ["trainer.device=cpu", f"trainer.default_local_dir={run}", *overrides]).config
-    return plan_start(config, IDENTITY | identity, read_all=True)
+    return plan_start(config, IDENTITY | identity, steps, read_all=True)
 
 
 @pytest.fixture
@@ -96,7 +96,7 @@ def test_a_checkpoint_without_a_manifest_is_whole_if_verl_finished_it(run):
 
 
 def test_a_run_never_starts_anew_over_checkpoints(run):
-    with pytest.raises(InputError, match="would train over the checkpoints"):
+    with pytest.raises(InputError, match="would train over what"):
         start(run, "trainer.resume_mode=disable")
     for step in (9, 10):
         flip_a_byte(run / f"global_step_{step}" / SHARD)
@@ -115,6 +115,16 @@ def test_a_run_never_starts_anew_over_checkpoints(run):
 def test_another_model_or_other_rows_are_refused(run, change, message):
     with pytest.raises(InputError, match=message):
         start(run, **change)
+
+
+def test_a_finished_run_is_not_trained_over_when_its_checkpoints_were_deleted(tmp_path):
+    (tmp_path / "model").mkdir()
+    write_run(tmp_path, "finished", trains=IDENTITY, steps=20)
+    assert start(tmp_path).finished
+    with pytest.raises(InputError, match="has no whole checkpoint to go on from"):
+        start(tmp_path, steps=21)
+    with pytest.raises(InputError, match="another model"):
+        start(tmp_path, model="a/c")
 
 
 def test_data_may_move(run):

@@ -89,9 +89,13 @@ def checked_settings(kind: type[S], options: dict[str, Any]) -> S:
     if "model" in given:
         model = Path(given["model"]).expanduser()
         if (model / "run.json").is_file():
+            if not (model / "model").is_dir():
+                raise InputError(f"the run {model} has no model/ yet. Name a folder that `nanoverl export` has written")
             given = _from_run(model) | given | {"model": str(model / "model")}
         elif model.name == "model" and (model.parent / "run.json").is_file():
             given = _from_run(model.parent) | given
+        elif model.parent.name == "models" and (model.parent.parent / "run.json").is_file():
+            given = _from_run(model.parent.parent) | given
     try:
         return kind.model_validate(given)
     except ValidationError as error:
@@ -101,8 +105,6 @@ def checked_settings(kind: type[S], options: dict[str, Any]) -> S:
 
 def _from_run(run: Path) -> dict[str, Any]:
     """How the run prompted, stopped and graded. Its temperature and length are not taken: they belong to training."""
-    if not (run / "model").is_dir():
-        raise InputError(f"the run {run} has no model/ yet. Let it finish, or write one with `nanoverl export`")
     try:
         config = OmegaConf.load(run / "config.yaml")
     except (OSError, yaml.YAMLError) as error:

@@ -8,7 +8,7 @@ from typing import Any
 from omegaconf import DictConfig
 
 from nanoverl.errors import InputError
-from nanoverl.runs.checkpoints import UNFINISHED, checkpoint_path, checkpoint_steps, damage, saved_ranks
+from nanoverl.runs.checkpoints import UNFINISHED, checkpoint_path, checkpoint_steps, damage, is_sealed, saved_ranks
 from nanoverl.runs.folder import read_run
 
 _OWN_FOLDER = "Give this run its own folder, with trainer.default_local_dir=runs/NAME"
@@ -19,49 +19,59 @@ class Start:
     step: int
     checkpoint: Path | None
     notices: list[str]
+    finished: bool = False  # so that there is nothing to do
 
 
-def plan_start(config: DictConfig, identity: dict[str, Any], *, read_all: bool) -> Start:
+def plan_start(config: DictConfig, identity: dict[str, Any], steps: int | None, *, read_all: bool) -> Start:
     """The run folder's newest whole checkpoint comes first, so that a requeued job never repeats its start."""
     trainer, run = config.trainer, Path(config.trainer.default_local_dir)
-    given = _given_checkpoint(trainer)
+    given, record, has_model = _given_checkpoint(trainer), read_run(run), (run / "model").is_dir()
+    before, trains = record.get("trains", {}), not trainer.get("val_only")
+    if has_model or any(damage(run, step) != UNFINISHED for step in checkpoint_steps(run)):
+        if trainer.resume_mode == "disable":
+            raise InputError(f"trainer.resume_mode=disable would train over what {run} holds. {_OWN_FOLDER}")
+        _require_same(run, before, identity)
+    # Its checkpoints may have been deleted since, to save room.
+    if has_model and trains and record.get("status") == "finished" and 0 < (steps or 0) <= (record["steps"] or 0):
+        return Start(record["steps"], None, [], finished=True)
+
     own, faults = _newest_whole(run, read_all)
     notices = [f"global_step_{step} is not used: {fault}" for step, fault in faults.items()]
-    if not own and not given and any(fault != UNFINISHED for fault in faults.values()):
-        raise InputError(
-            f"{run} has no whole checkpoint ({'; '.join(notices)}). Restore one, or move them away to start again"
-        )
-    if own and trainer.resume_mode == "disable":
-        raise InputError(f"trainer.resume_mode=disable would train over the checkpoints in {run}. {_OWN_FOLDER}")
-    checkpoint = checkpoint_path(run, own) if own else given
-    if checkpoint is None:
-        return Start(0, None, notices)
     if own:
-        before = read_run(run).get("trains", {})
+        checkpoint = checkpoint_path(run, own)
         if given and given != checkpoint and before.get("resume_from_path") != trainer.resume_from_path:
             raise InputError(f"{run} has checkpoints that do not continue trainer.resume_from_path. {_OWN_FOLDER}")
-        _require_same(run, before, identity)
+    elif has_model or any(fault != UNFINISHED for fault in faults.values()):
+        raise InputError(
+            f"{run} has no whole checkpoint to go on from{''.join(f' ({notice})' for notice in notices)}, and a new "
+            f"start would replace what it holds. Restore one, or move the folder away. {_OWN_FOLDER}"
+        )
+    elif given:
+        checkpoint = _require_whole(given, read_all)
+    else:
+        return Start(0, None, notices)
     _require_ranks(checkpoint, trainer.nnodes * trainer.n_gpus_per_node)
-    return Start(_step_of(checkpoint), checkpoint, notices)
-
-
-def _step_of(checkpoint: Path) -> int:
-    return int(checkpoint.name.removeprefix("global_step_"))
+    return Start(int(checkpoint.name.removeprefix("global_step_")), checkpoint, notices)
 
 
 def _given_checkpoint(trainer: DictConfig) -> Path | None:
     if trainer.resume_mode not in ("auto", "disable", "resume_path"):
         raise InputError(f"trainer.resume_mode is auto, disable or resume_path, not {trainer.resume_mode}")
-    if trainer.resume_mode != "resume_path":
-        if trainer.resume_from_path:
-            raise InputError("trainer.resume_from_path has no effect without trainer.resume_mode=resume_path")
-        return None
-    path = Path(str(trainer.resume_from_path)).expanduser().absolute()
-    if path in (checkpoint_path(path.parent, step) for step in checkpoint_steps(path.parent)):
-        return path
-    if checkpoint_steps(Path(trainer.default_local_dir)):  # it may have been pruned since the run began
-        return path
-    raise InputError(f"trainer.resume_from_path={trainer.resume_from_path} must be a global_step_N folder")
+    if trainer.resume_mode == "resume_path":
+        return Path(str(trainer.resume_from_path)).expanduser().absolute()
+    if trainer.resume_from_path:
+        raise InputError("trainer.resume_from_path has no effect without trainer.resume_mode=resume_path")
+    return None
+
+
+def _require_whole(given: Path, read_all: bool) -> Path:
+    for step in checkpoint_steps(given.parent):
+        if given == checkpoint_path(given.parent, step):
+            # A checkpoint of stock verl's that was copied by itself has nothing that says it is whole.
+            if is_sealed(given.parent, step) and (fault := damage(given.parent, step, read_all=read_all)):
+                raise InputError(f"trainer.resume_from_path={given} is damaged: {fault}")
+            return given
+    raise InputError(f"trainer.resume_from_path={given} must be a global_step_N folder")
 
 
 def _newest_whole(run: Path, read_all: bool) -> tuple[int, dict[int, str]]:

@@ -50,10 +50,10 @@ def train(composed: Composed, *, verbose: bool = False) -> None:
         config, run = report.config, Path(report.config.trainer.default_local_dir)
         stack.enter_context(locked(run))
         hooks = stack.enter_context(contextlib.closing(Hooks(run, config.nanoverl.on_save, users_environment, say)))
-        start = plan_start(config, report.identity, read_all=True)
+        start = plan_start(config, report.identity, report.steps, read_all=True)
         for notice in start.notices:
             say(f"warning: {notice}")
-        if _has_finished(report, start):
+        if start.finished:
             say(f"{run} has already finished, at step {start.step}. For a new run, change trainer.default_local_dir.")
         else:
             _train(composed, report, start, drivers[0], hooks, signals, verbose)
@@ -65,26 +65,19 @@ def train(composed: Composed, *, verbose: bool = False) -> None:
         say(line)
 
 
-def _has_finished(report: Report, start: Start) -> bool:
-    run = Path(report.config.trainer.default_local_dir)
-    record = read_run(run)
-    steps = report.schedule.steps if report.schedule else None
-    done = steps is not None and start.step >= steps and not report.config.trainer.get("val_only")
-    return done and record.get("status") == "finished" and (run / "model").is_dir()
-
-
 def _train(
     composed: Composed, report: Report, start: Start, driver: Driver, hooks: Hooks, signals: Signals, verbose: bool
 ) -> None:
     config, run = report.config, Path(report.config.trainer.default_local_dir)
-    steps, evaluate_only = report.schedule.steps if report.schedule else None, config.trainer.get("val_only")
+    steps, evaluate_only = report.steps, config.trainer.get("val_only")
     model_section(config).path = locate_model(
         model_section(composed.config).path, config.nanoverl.model_revision, weights=True
     )
     write_text(run / "config.yaml", OmegaConf.to_yaml(composed.config))
     wandb_id = (start.step and read_run(run).get("wandb_id")) or secrets.token_hex(8)
+    planned = None if evaluate_only else steps  # or a validation alone would mark the training as finished
     told: set[str] = set()
-    with _reporting(run, told), _recording_status(run, trains=report.identity, steps=steps, wandb_id=wandb_id):
+    with _reporting(run, told), _recording_status(run, trains=report.identity, steps=planned, wandb_id=wandb_id):
         metrics = _go_back_to(config, start)
         if _point_verl_at(report, start, metrics):
             opening = f"Resuming from step {start.step}" if start.step else "Starting"
@@ -98,6 +91,7 @@ def _train(
         step = max(checkpoint_steps(run), default=start.step)
         if stop_requested(run) and not evaluate_only and (steps is None or step < steps):
             _leave(run, step, signals)
+        (run / STOP).unlink(missing_ok=True)
         if not evaluate_only:
             export_model(run if step > start.step else start.checkpoint or run, out=run / "model")
 

@@ -63,8 +63,7 @@ def _check_rl(report: Report, as_given: DictConfig, model: Any, located: list[st
     check_sizes(report, uses_critic(config))
     report.errors += verl_objections(config)
     data = {split: rows for split in located if (rows := load_data(report, split)) is not None}
-    with report.collecting():
-        check_folder(report, as_given, digest_of(data["train"]) if "train" in data else None)
+    digest = digest_of(data["train"]) if "train" in data else None
     check_data(report, data, data_entries(as_given, "train") if "train" in data else [])
     render = None
     if model is not None:
@@ -73,6 +72,8 @@ def _check_rl(report: Report, as_given: DictConfig, model: Any, located: list[st
             render, data = check_prompts(report, data, model.tokenizer, lambda: prompt_builder(config, model))
     if "train" in data:
         check_steps(report, len(data["train"]))
+    with report.collecting():
+        check_folder(report, as_given, digest)
     if model is not None:
         check_disk(report, model.hf_config, uses_critic(config))
     with report.collecting():

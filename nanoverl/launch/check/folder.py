@@ -23,7 +23,7 @@ def check_folder(report: Report, as_given: DictConfig, digest: str | None) -> No
     if not (_nearest_existing(run).is_dir() and os.access(_nearest_existing(run), os.W_OK)):
         raise InputError(f"can't write to the run folder {run}. Choose another trainer.default_local_dir")
     report.identity = _identity(as_given, digest)
-    start = plan_start(report.config, report.identity, read_all=False)
+    start = plan_start(report.config, report.identity, report.steps, read_all=False)
     report.details += start.notices + ([f"Resumes from {start.checkpoint}"] if start.checkpoint else [])
 
 

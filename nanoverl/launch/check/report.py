@@ -22,6 +22,10 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
+    @property
+    def steps(self) -> int | None:
+        return self.schedule.steps if self.schedule else None
+
     @contextlib.contextmanager
     def collecting(self) -> Iterator[None]:
         """Note the block's error and go on, so that one check reports all mistakes."""
