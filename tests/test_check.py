@@ -124,6 +124,8 @@ def test_a_sound_run_is_described(check):
         ("nanoverl.reference_refresh.alpha=0.5", "has no effect without its `every`"),
         (f"nanoverl.reference_refresh.every=2 {A}.actor.use_kl_loss=false", "reference_refresh needs a reference"),
         (f"nanoverl.reference_refresh.every=2 {A}.model.lora_rank=4", "the reference is the frozen base"),
+        (f"{A}.actor.checkpoint.async_save=true", "async_save is not supported"),
+        (f"+{A}.actor.checkpoint.save_lora_only=true", "save_lora_only is not supported"),
         ("nanoverl.on_save.push=a/b/c", "has the form owner/name"),
         ("nanoverl.rewards.acuracy=1", "Did you mean accuracy?"),
         ("nanoverl.rewards=null nanoverl.rewards.x=terms.py:never", "no reward term applies to rows of 'train'"),

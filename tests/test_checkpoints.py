@@ -16,7 +16,14 @@ from nanoverl.runs.checkpoints import TRACKER, checkpoint_steps, prune, roll_bac
 from nanoverl.runs.folder import write_run
 
 SHARD = "actor/model_world_size_1_rank_0.pt"
-IDENTITY = {"model": "a/b", "model_revision": None, "data": ["sums"], "data_digest": "1", "resume_from_path": None}
+IDENTITY = {
+    "model": "a/b",
+    "model_digest": None,
+    "model_revision": None,
+    "data": ["sums"],
+    "data_digest": "1",
+    "resume_from_path": None,
+}
 
 
 def save(run, step, files=(SHARD, "critic/model.pt", "data.pt"), tracked=True, sealed=True):
@@ -109,6 +116,7 @@ def test_a_run_never_starts_anew_over_checkpoints(run):
     [
         ({"model": "a/c"}, r"another model \(a/b\)"),
         ({"model_revision": "v2"}, "another model"),
+        ({"model_digest": "2"}, "the weights in a/b have changed"),
         ({"data_digest": "2"}, r"other data \(sums, whose rows have changed\)"),
     ],
 )

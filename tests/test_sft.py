@@ -85,6 +85,15 @@ def test_an_empty_reasoning_block_of_the_template_gives_way_to_the_traces(tiny_m
     assert tokens[3:5] == [*given("<｜Assistant｜>"), *targets("<think>")]
 
 
+def test_an_earlier_turn_may_end_with_another_token_than_the_last(tiny_models):
+    template = (
+        "{% for m in messages %}<|im_start|>{{ m.content }}"
+        "{{ '<|endoftext|>' if loop.last else '<|im_end|>' }}{% endfor %}"
+    )
+    tokens = marked(encoder_of(tiny_models("qwen_base"), template), turns("Q", "A", "R", "B"))
+    assert [token for token, is_target in tokens if is_target] == ["A", "<|im_end|>", "B", "<|endoftext|>"]
+
+
 def picture(colour):
     from PIL import Image
 
@@ -158,6 +167,7 @@ def test_each_recipe_satisfies_verl_and_the_check_shows_the_targets(check, recip
     ("overrides", "message"),
     [
         ("optim.lrr=1", "Did you mean optim.lr?"),
+        ("+checkpoint.async_save=true", "checkpoint.async_save is not supported"),
         ("optim.lr=-1", "optim.lr must be at least 0"),
         ("optim.lr_scheduler_type=linear", "verl rejects the config"),
         ("data.train_batch_size=16", "12 conversations can't fill a batch"),
@@ -189,6 +199,7 @@ def test_two_ranks_learn_stop_resume_and_export(tmp_path, settings):
 
     command = [*NANOVERL, "sft", "sft_agent", *settings, "trainer.n_gpus_per_node=2", "optim.lr=1e-2"]
     command += ["trainer.total_epochs=20", "trainer.save_freq=0.5", "trainer.test_freq=0.5"]
+    command += ["data.use_dynamic_bsz=false", "data.micro_batch_size_per_gpu=2"]  # a rank validates on one row
     for name in ("straight", "stopped"):
         (tmp_path / name).mkdir()
     straight, folder = launch(tmp_path / "straight", *command).succeeded(), tmp_path / "stopped"

@@ -191,6 +191,8 @@ def test_a_run_takes_the_allocations_size_unless_told_otherwise(monkeypatch):
         monkeypatch.setenv(name, value)
     sizes = [compose("r1_zero_math_32b", more).config.trainer for more in ([], ["trainer.nnodes=2"])]
     assert [(each.nnodes, each.n_gpus_per_node) for each in sizes] == [(3, 4), (2, 4)]
+    apart = ["trainer.v1.trainer_mode=separate_async", "actor_rollout_ref.rollout.nnodes=1"]
+    assert compose("r1_zero_math_32b", apart).config.trainer.nnodes == 2
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")
     assert compose("r1_zero_math_32b").config.trainer.nnodes == 4
 

@@ -35,11 +35,22 @@ def cluster_address(configured: str | None) -> str | None:
     return None if address in (None, "", "local") else address
 
 
+def nodes_set_aside(tree: Tree) -> dict[str, int]:
+    """The nodes that a run needs besides the trainer's, by the key that asks for them."""
+    in_use = {
+        "nanoverl.servers.nodes": True,
+        f"{ROLLOUT}.nnodes": get(tree, "trainer.v1.trainer_mode") == "separate_async",
+        "reward.reward_model.nnodes": get(tree, "reward.reward_model.enable_resource_pool"),
+        "distillation.nnodes": get(tree, "distillation.enabled"),
+    }
+    return {key: get(tree, key) for key, used in in_use.items() if used and isinstance(get(tree, key), int)}
+
+
 def fit_allocation(tree: Tree, given: set[str]) -> None:
     """Inside a Slurm job, the run takes the nodes and GPUs that it was given, unless the user says otherwise."""
     allocation = slurm_allocation()
     if allocation and not cluster_address(get(tree, "ray_kwargs.ray_init.address")):
-        nodes = max(allocation.nodes - get(tree, "nanoverl.servers.nodes", 0), 1)
+        nodes = max(allocation.nodes - sum(nodes_set_aside(tree).values()), 1)
         for key, count in (("trainer.nnodes", nodes), ("trainer.n_gpus_per_node", allocation.gpus)):
             if count and key not in given:
                 put(tree, key, count)

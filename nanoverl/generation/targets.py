@@ -46,11 +46,14 @@ class Encoder:
             self.renderer.chat_template = _CHATML.replace("END", end)
         closing = self._around_answers([{"role": "user", "content": "?"}, {"role": "assistant", "content": ""}])[-1]
         special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
-        if not (ends := [token for token in special if token in closing]):
-            raise ValueError(
-                "its chat template ends an answer with no special token, so a model could not learn to stop"
-            )
-        tokenizer.eos_token = min(ends, key=closing.index)
+        self.special = re.compile("|".join(map(re.escape, special)))
+        tokenizer.eos_token = self._end_of_turn(closing)[0]
+
+    def _end_of_turn(self, closing: str) -> re.Match:
+        """The first special token after an answer. Some templates have another one for the last turn."""
+        if not (end := self.special.search(closing)) or not end[0]:
+            raise ValueError("the chat template ends an answer with no special token, so a model can't learn to stop")
+        return end
 
     def encode(self, messages: Sequence[Mapping[str, Any]], images: Sequence[Mapping[str, Any]] = ()) -> Example:
         """Prompts and answers are split into tokens apart, as they are when the model is used."""
@@ -75,13 +78,13 @@ class Encoder:
                 media, media_end, waiting = [*media, inputs], len(ids) + len(prompt_ids), waiting[count:]
             else:
                 prompt_ids = self._ids(opening)
-            tail, end, next_prompt = closing.partition(self.tokenizer.eos_token)
-            answer_ids = self._ids(prompt[len(opening) :] + answer + tail + end)
+            end = self._end_of_turn(closing).end()
+            answer_ids = self._ids(prompt[len(opening) :] + answer + closing[:end])
             if self.processor and self.processor.image_token in answer:
                 raise ValueError("an assistant turn has an image, which can't be a target")
             ids += prompt_ids + answer_ids
             is_target += [False] * len(prompt_ids) + [True] * len(answer_ids)
-            prompt = next_prompt
+            prompt = closing[end:]
         joined = {name: torch.cat([each[name] for each in media]) for name in (media[0] if media else ())}
         return Example(ids, is_target, joined, media_end)
 

@@ -89,6 +89,8 @@ def _require_same(run: Path, before: dict[str, Any], now: dict[str, Any]) -> Non
     if any(before.get(key) != now[key] for key in ("model", "model_revision")):
         model = " at ".join(str(before[key]) for key in ("model", "model_revision") if before.get(key))
         raise InputError(f"{run} holds checkpoints of a run with another model ({model}). {_OWN_FOLDER}")
+    if before.get("model_digest") != now["model_digest"]:
+        raise InputError(f"the weights in {now['model']} have changed since {run} began from them. {_OWN_FOLDER}")
     key = "data_digest" if before.get("data_digest") and now["data_digest"] else "data"
     if before[key] != now[key]:
         files = ", ".join(before["data"]) + (", whose rows have changed" if before["data"] == now["data"] else "")

@@ -23,7 +23,7 @@ from nanoverl.launch.console import Progress, before_and_after, say, tell_findin
 from nanoverl.launch.driver import Driver, waiting_driver
 from nanoverl.launch.follow import Follower
 from nanoverl.launch.hooks import Hooks
-from nanoverl.launch.inputs import locate_model
+from nanoverl.launch.inputs import is_remote, locate_model
 from nanoverl.launch.resume import Start, plan_start
 from nanoverl.launch.reward_files import send_reward_files
 from nanoverl.launch.signals import Signals, catching_signals
@@ -70,14 +70,19 @@ def _train(
 ) -> None:
     config, run = report.config, Path(report.config.trainer.default_local_dir)
     steps, evaluate_only = report.steps, config.trainer.get("val_only")
-    model_section(config).path = locate_model(
-        model_section(composed.config).path, config.nanoverl.model_revision, weights=True
-    )
+    earlier, name = read_run(run) if start.step else {}, model_section(composed.config).path
+    # A resumed run keeps its reference model, even if the hub's branch has moved on.
+    folder = locate_model(name, earlier.get("model_commit") or config.nanoverl.model_revision, weights=True)
+    commit = None if Path(name).expanduser().is_dir() or is_remote(name) else Path(folder).name
+    model_section(config).path = folder
     write_text(run / "config.yaml", OmegaConf.to_yaml(composed.config))
-    wandb_id = (start.step and read_run(run).get("wandb_id")) or secrets.token_hex(8)
+    wandb_id = earlier.get("wandb_id") or secrets.token_hex(8)
     planned = None if evaluate_only else steps  # or a validation alone would mark the training as finished
     told: set[str] = set()
-    with _reporting(run, told), _recording_status(run, trains=report.identity, steps=planned, wandb_id=wandb_id):
+    with (
+        _reporting(run, told),
+        _recording_status(run, trains=report.identity, steps=planned, wandb_id=wandb_id, model_commit=commit),
+    ):
         metrics = _go_back_to(config, start)
         if _point_verl_at(report, start, metrics):
             opening = f"Resuming from step {start.step}" if start.step else "Starting"

@@ -1,6 +1,8 @@
 """Checkpoints that survive a kill, and stopping on request, under either of verl's trainers."""
 
+import contextlib
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -71,28 +73,29 @@ class SafeSaves:
 
     def _save(self, metrics: dict[str, Any]) -> None:
         run, step, trainer = self.run_folder, self.global_steps, self.config.trainer
-        save = super()._save_checkpoint  # type: ignore[misc]
         checkpoints.begin_checkpoint(run, step, metrics)
         self.saved_step = step
-        if self.config.actor_rollout_ref.actor.checkpoint.get("async_save"):
-            return save()  # only verl learns when it has finished, so its tracker and its pruning have to do
-        try:
-            with overridden(trainer, **_NO_PRUNING):  # verl prunes before the new checkpoint is whole
-                save()
+        # verl would prune before the new checkpoint is whole.
+        with explaining_failure(run, step), overridden(trainer, **_NO_PRUNING):
+            super()._save_checkpoint()  # type: ignore[misc]
             checkpoints.seal_checkpoint(run, step)
-        except Exception as error:
-            raise self._failed_save(error) from error
         keep = [1 if trainer.get("remove_previous_ckpt_in_save") else trainer[key] for key in _NO_PRUNING]
         checkpoints.prune(run, *keep)
 
-    def _failed_save(self, error: Exception) -> RunError:
-        run, step, cause = self.run_folder, self.global_steps, root_cause(error)
-        free = shutil.disk_usage(run).free
-        if checkpoints.damage(run, step) == checkpoints.UNFINISHED:  # this also makes room to record the failure
-            checkpoints.remove_folder(checkpoints.checkpoint_path(run, step))
+
+@contextlib.contextmanager
+def explaining_failure(run: Path, step: int) -> Iterator[None]:
+    """Around a save. What it had written is removed, which also makes room to record the failure."""
+    try:
+        yield
+    except Exception as error:
+        cause, free = root_cause(error), shutil.disk_usage(run).free
+        with contextlib.suppress(OSError):  # another rank may be at it too
+            if checkpoints.damage(run, step) == checkpoints.UNFINISHED:
+                checkpoints.remove_folder(checkpoints.checkpoint_path(run, step))
         # torch reports a full disk or quota as a failed write, without the error's name.
         if any(sign in cause for sign in ("No space left", "quota", "write failed", "unexpected pos")):
             cause = f"the disk or the quota of {run} is full ({free / _GIB:.1f} GiB free). Make room"
         else:
             cause += ". Mend that"
-        return RunError(f"step {step} could not be saved: {cause}, and the same command resumes")
+        raise RunError(f"step {step} could not be saved: {cause}, and the same command resumes") from error

@@ -20,10 +20,12 @@ from verl.utils.distributed import initialize_global_process_group_ray
 
 from nanoverl.config.schedule import plan_schedule
 from nanoverl.plugin.runner import require_resources
-from nanoverl.plugin.saving import Stopped
+from nanoverl.plugin.saving import Stopped, explaining_failure
 from nanoverl.plugin.sft_data import Conversations, encoder_for
 from nanoverl.runs import checkpoints
 from nanoverl.runs.folder import stop_requested
+
+WAIT_SECONDS = 36000  # as in verl's own SFT: the other ranks wait while the first flushes and prunes
 
 
 def run_sft(config: DictConfig) -> None:
@@ -37,7 +39,7 @@ def run_sft(config: DictConfig) -> None:
 class Rank(Worker):
     @register(dispatch_mode=Dispatch.ONE_TO_ALL)
     def fit(self, config: DictConfig) -> None:
-        initialize_global_process_group_ray()
+        initialize_global_process_group_ray(timeout_second=WAIT_SECONDS)
         with contextlib.suppress(Stopped):
             ConversationTrainer(config).fit()
 
@@ -71,6 +73,12 @@ class ConversationTrainer(SFTTrainer):
         )
         super()._init_engine()
         self.train_batch, self.training_client.train_batch = self.training_client.train_batch, self._step
+        self.infer_batch, self.training_client.infer_batch = self.training_client.infer_batch, self._validate
+
+    def _validate(self, data: Any) -> Any:
+        if len(data) % self.config.data.micro_batch_size_per_gpu:  # the partial batch
+            tensordict_utils.assign_non_tensor(data, micro_batch_size_per_gpu=1)
+        return self.infer_batch(data)
 
     def _step(self, data: Any) -> Any:
         started = time.monotonic()
@@ -90,12 +98,13 @@ class ConversationTrainer(SFTTrainer):
 
     def save_checkpoint(self, step: int) -> None:
         folder = checkpoints.checkpoint_path(self.run, step)
-        if self.rank == 0:
-            checkpoints.begin_checkpoint(self.run, step, {})
-        dist.barrier()
-        self.engine.save_checkpoint(local_path=str(folder / "actor"), global_step=step)
-        torch.save(self.train_dataloader.state_dict(), folder / f"data_{self.rank}.pt")
-        dist.barrier()
+        with explaining_failure(self.run, step):
+            if self.rank == 0:
+                checkpoints.begin_checkpoint(self.run, step, {})
+            dist.barrier()
+            self.engine.save_checkpoint(local_path=str(folder / "actor"), global_step=step)
+            torch.save(self.train_dataloader.state_dict(), folder / f"data_{self.rank}.pt")
+            dist.barrier()
         if self.rank == 0:
             checkpoints.seal_checkpoint(self.run, step)
             checkpoints.prune(self.run, self.config.trainer.max_ckpt_to_keep, None)

@@ -68,7 +68,7 @@ def damage(run: Path, step: int, *, part: str = "", read_all: bool = False) -> s
                 return f"{name} is missing"
             if (size := (folder / name).stat().st_size) != sizes[name]:
                 return f"{name} has {size} bytes instead of {sizes[name]}"
-    elif _tracked_step(run) < step:  # stock verl and asynchronous saves leave no manifest
+    elif _tracked_step(run) < step:  # stock verl leaves no manifest
         begun_here = (folder / _METRICS).exists() or all(each.name.startswith(".") for each in folder.iterdir())
         return UNFINISHED if begun_here else f"it has no {_MANIFEST}, and {TRACKER} does not name it"
     elif not (folder / "actor").is_dir():

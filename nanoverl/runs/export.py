@@ -1,6 +1,7 @@
 """Turn one of verl's checkpoints into a folder that transformers and vLLM load."""
 
 import json
+import logging
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import yaml
 
@@ -35,6 +37,8 @@ def find_checkpoint(source: Path, step: int | None = None) -> tuple[Path, int]:
         raise InputError(f"{run} has no step {step}. It has: {', '.join(map(str, reversed(steps)))}")
     for each in steps if step is None else [step]:
         if not (fault := damage(run, each, part="actor/")):
+            if faults:
+                logging.getLogger(__name__).warning(f"warning: passing over {'; '.join(faults)}")
             return run, each
         faults.append(f"global_step_{each}: {fault}")
     raise InputError(f"{run} has no whole checkpoint to export ({'; '.join(faults)})")
@@ -76,6 +80,7 @@ def export_model(source: Path, *, step: int | None = None, out: Path | None = No
 def _require_replaceable(out: Path) -> None:
     card = out / "README.md"
     ours = card.is_file() and "- nanoverl\n" in card.read_text(errors="replace") and (out / "config.json").is_file()
+    ours = ours and not any(path.is_dir() for path in out.iterdir())  # such as a clone's .git, or evaluations
     if out.exists() and not (out.is_dir() and (ours or not any(out.iterdir()))):
         raise InputError(f"{out} exists, and is neither empty nor an earlier export. Move it, or choose another --out")
 
@@ -92,12 +97,19 @@ def _merge_shards(actor: Path, model: Path, trust_remote_code: bool) -> None:
         raise RunError(f"verl's merger could not export {actor}: {cause}")
 
 
+def model_class(hf_config: Any) -> Any:
+    from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
+
+    return AutoModelForImageTextToText if hasattr(hf_config, "vision_config") else AutoModelForCausalLM
+
+
 def _merge_adapter(model: Path, trust_remote_code: bool) -> None:
     """verl's merger leaves the base weights as they were, with what LoRA learned in a folder beside them."""
     from peft import PeftModel
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoConfig
 
-    base = AutoModelForCausalLM.from_pretrained(model, trust_remote_code=trust_remote_code)
+    kind = model_class(AutoConfig.from_pretrained(model, trust_remote_code=trust_remote_code))
+    base = kind.from_pretrained(model, trust_remote_code=trust_remote_code)
     merged = PeftModel.from_pretrained(base, model / "lora_adapter").merge_and_unload()
     for file in model.glob("model*.safetensors*"):
         file.unlink()

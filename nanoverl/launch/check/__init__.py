@@ -13,7 +13,13 @@ from nanoverl.errors import InputError
 from nanoverl.launch.check.data import check_data, check_prompts, digest_of, load_data
 from nanoverl.launch.check.folder import check_disk, check_folder
 from nanoverl.launch.check.machine import check_machine
-from nanoverl.launch.check.options import check_options, check_ranges, check_reference_refresh, describe_shortcuts
+from nanoverl.launch.check.options import (
+    check_checkpoint_options,
+    check_options,
+    check_ranges,
+    check_reference_refresh,
+    describe_shortcuts,
+)
 from nanoverl.launch.check.report import Report
 from nanoverl.launch.check.reward import check_reward
 from nanoverl.launch.check.sft import check_conversations, check_sft_options
@@ -43,6 +49,7 @@ def check(composed: Composed, *, before_training: Callable[[DictConfig], None] |
     config.trainer.default_local_dir = str(Path(config.trainer.default_local_dir).expanduser().absolute())
     splits = ["train"] if is_sft(config) and not config.data.val_files else ["train", "val"]
     located = [split for split in splits if _locate_split(report, split)]
+    check_checkpoint_options(report)
     if config.nanoverl.on_save.push is not None:
         with report.collecting():
             check_repository(str(config.nanoverl.on_save.push))

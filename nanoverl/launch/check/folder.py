@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import xxhash
 from omegaconf import DictConfig, OmegaConf
 
 from nanoverl.config.servers import uses_servers
@@ -14,6 +15,7 @@ from nanoverl.errors import InputError
 from nanoverl.launch.check.report import Report
 from nanoverl.launch.inputs import data_entries
 from nanoverl.launch.resume import plan_start
+from nanoverl.runs.export import model_class
 
 _GIB = 1 << 30
 
@@ -31,11 +33,23 @@ def _identity(config: DictConfig, digest: str | None) -> dict[str, Any]:
     name = str(model_section(config).path)
     return {
         "model": str(path.resolve()) if (path := Path(name).expanduser()).exists() else name,
+        "model_digest": _weights_digest(path),
         "model_revision": config.nanoverl.model_revision,
         "data": data_entries(config, "train"),
         "data_digest": digest,
         "resume_from_path": config.trainer.resume_from_path,
     }
+
+
+def _weights_digest(folder: Path) -> str | None:
+    """A folder's model may have been replaced. A few pieces of each file show that, at little cost."""
+    digest, files = xxhash.xxh3_64(), sorted(folder.glob("*.safetensors")) or sorted(folder.glob("*.bin"))
+    for path in files:
+        with path.open("rb") as file:
+            for eighth in range(1, 8):
+                file.seek(path.stat().st_size * eighth // 8)
+                digest.update(file.read(1 << 16))
+    return digest.hexdigest() if files else None
 
 
 def _nearest_existing(path: Path) -> Path:
@@ -79,11 +93,10 @@ def check_disk(report: Report, hf_config: Any, with_critic: bool) -> None:
 
 def _count_parameters(hf_config: Any) -> int | None:
     import torch
-    from transformers import AutoModelForCausalLM
 
     try:
         with torch.device("meta"):
-            model = AutoModelForCausalLM.from_config(hf_config, attn_implementation="eager", trust_remote_code=False)
+            model = model_class(hf_config).from_config(hf_config, attn_implementation="eager", trust_remote_code=False)
     except (ValueError, ImportError):  # an architecture that only verl or the model's own code can build
         return None
     return model.num_parameters()

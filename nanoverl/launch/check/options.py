@@ -127,6 +127,14 @@ def check_options(report: Report) -> None:
     report.warnings += [message for message, applies in warnings.items() if applies]
 
 
+def check_checkpoint_options(report: Report) -> None:
+    refused = {"async_save": "verl never says when such a save is whole", "save_lora_only": "verl can't export it"}
+    for section in (f"{ACTOR}.checkpoint", "critic.checkpoint", "checkpoint"):
+        for name, reason in refused.items():
+            if OmegaConf.select(report.config, f"{section}.{name}"):
+                report.errors.append(f"{section}.{name} is not supported, as {reason}. Set it to false")
+
+
 def check_reference_refresh(report: Report) -> None:
     config, refresh = report.config, report.config.nanoverl.reference_refresh
     actor, model, reference = (OmegaConf.select(config, key) for key in (ACTOR, MODEL, REF))
