@@ -80,7 +80,7 @@ def generate(tiny_models, params, awake=True):
     async def ask():
         config = RolloutConfig(name="transformers", dtype="float32", response_length=6)
         server = CpuServer(
-            config, HFModelConfig(path=str(tiny_models()), override_config={"attn_implementation": "sdpa"}), 0
+            config, HFModelConfig(path=str(tiny_models()), override_config={"attn_implementation": "sdpa"})
         )
         if awake:
             await server.wake_up()

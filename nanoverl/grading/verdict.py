@@ -16,6 +16,7 @@ class Verdict:
     passed: int = 0  # of a program's `total` tests
     total: int = 0
     subtask_score: float = 0.0  # the share of points earned when each subtask scores as its worst test
+    failed_test: str | None = None  # the first that a program failed, with what it printed
 
     @property
     def correct(self) -> bool:

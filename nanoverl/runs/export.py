@@ -30,7 +30,7 @@ def find_checkpoint(source: Path, step: int | None = None) -> tuple[Path, int]:
         if step not in (None, int(named[1])):
             raise InputError(f"{source} is not step {step}. Name the run, or leave out --step")
         run, step = run.parent, int(named[1])
-    steps, faults = checkpoint_steps(run), []
+    steps, faults = checkpoint_steps(run), list[str]()
     if not steps:
         raise InputError(f"{run} has no global_step_N checkpoint" if run.is_dir() else f"{run} does not exist")
     if step is not None and step not in steps:

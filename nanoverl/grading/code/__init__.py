@@ -10,7 +10,7 @@ from typing import Any
 from nanoverl.grading.code.blocks import last_program
 from nanoverl.grading.code.checkers import checker_scores
 from nanoverl.grading.code.compare import output_difference, result_difference
-from nanoverl.grading.code.feedback import FailedTest, show_test
+from nanoverl.grading.code.feedback import show_test
 from nanoverl.grading.code.problem import BadTests, Case, Problem, read_problem, tests_problem
 from nanoverl.grading.code.runners import Runner, runner_for
 from nanoverl.grading.code.sandbox.jobs import Job, Outcome, SandboxError
@@ -62,7 +62,7 @@ def _grade(program: str, problem: Problem, runner: Runner) -> Verdict:
         return Verdict("correct", program, "", *counts)
     status: Status = "timeout" if outcomes[failed[0]].timed_out else "wrong"
     detail = f"test {failed[0] + 1} of {len(scores)}: {reasons[failed[0]]}"
-    return FailedTest(status, program, detail, *counts, show_test(*results[failed[0]]))
+    return Verdict(status, program, detail, *counts, show_test(*results[failed[0]]))
 
 
 def _difference(case: Case, outcome: Outcome, tolerance: float) -> str | None:

@@ -1,20 +1,11 @@
 """What the author of a failing program is told, so that it can try again."""
 
-from dataclasses import dataclass
-
 from nanoverl.grading.code.problem import Case
 from nanoverl.grading.code.sandbox.jobs import Outcome
 from nanoverl.grading.verdict import Verdict
 
 SHOWN_CHARACTERS = 1000  # a test's input can be megabytes
 _TEST_LABELS = {"call": "Arguments, as a JSON list", "asserts": "Test"}
-
-
-@dataclass(frozen=True)
-class FailedTest(Verdict):
-    """The verdict on a program that ran and failed. `shown` is the first failing test, with what was printed."""
-
-    shown: str = ""
 
 
 def show_test(case: Case, outcome: Outcome) -> str:
@@ -26,9 +17,9 @@ def show_test(case: Case, outcome: Outcome) -> str:
 
 
 def feedback(verdict: Verdict) -> str:
-    if not isinstance(verdict, FailedTest):
+    if verdict.failed_test is None:
         return f"Your answer has {verdict.detail}. Give the whole program in one."
-    return f"Your program failed {verdict.detail}\n\n{verdict.shown}Fix it, and give the whole program again."
+    return f"Your program failed {verdict.detail}\n\n{verdict.failed_test}Fix it, and give the whole program again."
 
 
 def _clipped(text: str) -> str:
