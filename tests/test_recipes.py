@@ -58,7 +58,8 @@ def test_single_gpu_exports_its_adapter_merged(tmp_path, tiny_models):
     from safetensors.torch import load_file
 
     signal = ["nanoverl.rewards.repetition_penalty.ngram_size=1", "nanoverl.rewards.cosine.max_len=30"]
-    outcome = train(tmp_path, "single_gpu", tiny_models("qwen_instruct"), *signal, f"{A}.actor.optim.lr=1e-2")
+    learning = [f"{A}.actor.optim.lr=1e-2", "nanoverl.old_log_prob_every=1"]
+    outcome = train(tmp_path, "single_gpu", tiny_models("qwen_instruct"), *signal, *learning)
     saved, layer = checkpoint_weights(outcome.run / "global_step_2"), "model.layers.0.mlp.up_proj"
     names = ("base_layer", "lora_A.default", "lora_B.default")
     base, down, up = (saved[f"base_model.model.{layer}.{name}.weight"] for name in names)

@@ -16,7 +16,8 @@ from nanoverl.runs.checkpoints import checkpoint_steps
 pytestmark = [pytest.mark.slow, pytest.mark.full]
 
 KEY = "a-tests-key"
-EXACT = [f"{A}.rollout.dtype=float32", f"{A}.actor.optim.lr=1e-3", "nanoverl.old_log_prob_every=1"]
+# The servers draw at random. At a higher rate, the model might master the quiz, and then stop changing.
+EXACT = [f"{A}.rollout.dtype=float32", f"{A}.actor.optim.lr=2e-4", "nanoverl.old_log_prob_every=1"]
 REFRESH = [f"{A}.actor.use_kl_loss=true", "nanoverl.reference_refresh.every=2"]
 
 
@@ -125,4 +126,4 @@ def test_with_alpha_1_the_kl_returns_to_0_also_across_a_resume(outage):
     divergences = [row["actor/kl_loss"] for row in outage[2].metrics[1:]]
     print(divergences)
     assert [abs(each) < 1e-7 for each in divergences] == [True, False, True, False, True]
-    assert min(divergences[1], divergences[3]) > 1e-4
+    assert min(divergences[1], divergences[3]) > 1e-5

@@ -28,6 +28,7 @@ class SafeSaves:
     global_steps: int
     total_training_steps: int
     checkpoint_manager: Any
+    metrics_so_far: Any  # the trainer's method, which gives the step's row as it stands at the save
     updated_step = saved_step = 0
     stopping = False
 
@@ -40,9 +41,6 @@ class SafeSaves:
             super().fit(*args)  # type: ignore[misc]
         except Stopped:
             self._shutdown_dump_executor()  # type: ignore[attr-defined]
-
-    def metrics_so_far(self) -> dict[str, Any]:
-        raise NotImplementedError
 
     def after_update(self) -> None:
         """On a request to stop, have verl save at its own save point. The resumed run makes up for the validation."""

@@ -107,7 +107,9 @@ def _merge_adapter(model: Path, trust_remote_code: bool) -> None:
     """verl's merger leaves the base weights as they were, with what LoRA learned in a folder beside them."""
     from peft import PeftModel
     from transformers import AutoConfig
+    from transformers.utils.logging import disable_progress_bar
 
+    disable_progress_bar()
     kind = model_class(AutoConfig.from_pretrained(model, trust_remote_code=trust_remote_code))
     base = kind.from_pretrained(model, trust_remote_code=trust_remote_code)
     merged = PeftModel.from_pretrained(base, model / "lora_adapter").merge_and_unload()
