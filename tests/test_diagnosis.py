@@ -191,6 +191,13 @@ def test_agreement_casts_no_doubt_on_a_gold_that_one_sample_reached_or_when_samp
     assert findings(run) == {}
 
 
+def test_six_of_eight_with_one_slip_cast_no_doubt_on_the_gold(tmp_path):
+    def policy(progress, gold, sample):
+        return box(10 if sample < 6 else 10 + sample) if gold == 9 else LEARNS(progress, gold, sample)
+
+    assert "wrong_label" not in findings(build_run(tmp_path, policy))
+
+
 def test_noise_is_seldom_taken_for_a_rising_reward():
     rng, alarms = random.Random(0), 0
     for _ in range(300):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from nanoverl.report.finding import Finding
 from nanoverl.report.sample import Group
 
-AGREEING_SHARE, LEAST_VOTES = 0.75, 4
+AGREEING_SHARE, LEAST_VOTES = 0.8, 4  # a small model does make the same slip in 6 samples of 8
 
 
 @dataclass(frozen=True)
