@@ -159,7 +159,7 @@ def test_it_ends_with_the_same_weights_metrics_and_rollouts(history, undisturbed
     assert all(row["actor/grad_norm"] > 0 for row in straight.metrics[1:])
     assert [row["step"] for row in broken.metrics] == list(range(STEPS + 1))
     assert repeatable_metrics(broken.metrics) == repeatable_metrics(straight.metrics)
-    assert broken.rollouts() == straight.rollouts()
+    assert all(broken.rollouts(split) == straight.rollouts(split) for split in ("train", "val"))
 
 
 def test_each_checkpoint_is_pushed_and_a_failing_command_only_warns(undisturbed):

@@ -100,6 +100,10 @@ class RubricSteps:
         """verl counts a failed grader as a wrong answer, and its best@k draws with replacement."""
         if RECORD not in infos:
             return super()._val_metrics_update(sources, uids, infos, *args, **kwargs)  # type: ignore[misc]
-        rows = scored_rows(uids, infos[RECORD])
+        # They come in the order of their arrival, which differs from run to run.
+        rows = sorted(
+            scored_rows(uids, infos[RECORD]),
+            key=lambda row: (row.rollout.prompt, row.rollout.response, row.rollout.tokens or 0),
+        )
         self.save_rollouts(rows, split="val")
         return validation_metrics(rows)
