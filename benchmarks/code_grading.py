@@ -23,7 +23,7 @@ from pathlib import Path
 
 from nanoverl.grading.code import grade_code, runners
 from nanoverl.grading.code.blocks import last_program
-from nanoverl.grading.code.problem import read_problem
+from nanoverl.grading.code.suite import read_suite
 
 ROUNDS = 3
 Case = tuple[str, dict[str, list[str]], bool]  # a response, its inputs and outputs, and whether it is right
@@ -90,7 +90,7 @@ def public_stdin_cases(folder: Path) -> list[Case]:
     cases = []
     for row in map(json.loads, (folder / "code" / "cases.jsonl").read_text().splitlines()):
         if row["kind"] in ("stdio/model", "stdio/reference"):
-            read = read_problem(row["tests"]).cases
+            read = read_suite(row["tests"]).cases
             tests = {"inputs": [case.run.stdin for case in read], "outputs": [case.expected for case in read]}
             cases.append((row["response"], tests, row["correct"]))
     return cases

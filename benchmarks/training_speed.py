@@ -167,7 +167,7 @@ def peak_flops():
 
 
 def main(rounds, trl, plain_plugin):
-    from nanoverl.launch.inputs import locate_model
+    from nanoverl.generation.models import locate_model
 
     entrants = contenders(locate_model(MODEL, None, weights=True), trl, plain_plugin)
     results = {name: [] for name in entrants}

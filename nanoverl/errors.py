@@ -27,6 +27,15 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
+def flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def one_line(text: object) -> str:
+    """Another library's message, to go inside one of ours."""
+    return " ".join(str(text).split())
+
+
 def root_cause(error: BaseException) -> str:
     """What went wrong, without the layers of traceback in which Ray wraps an error from another process."""
     while isinstance(inner := getattr(error, "cause", None), BaseException):

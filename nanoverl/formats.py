@@ -1,13 +1,24 @@
-"""What all stored formats share: files that are whole or absent, JSON lines, and the encoding of a gold."""
+"""What all stored formats share: their versions, files that are whole or absent, JSON lines, and a gold's encoding."""
 
 import json
 import math
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from nanoverl.errors import InputError
+
+# Raise one only together with a migration. tests/stored/ has a sample of each version that was released.
+DATA_FORMAT, RUN_FORMAT, EVALUATION_FORMAT = 1, 1, 1
+IMAGE_MARK = "<image>"  # where a stored conversation has an image
+
+
+def refuse_newer(path: Path, found: int, known: int) -> None:
+    if found > known:
+        raise InputError(f"{path} has format {found}, from a newer nanoverl. Upgrade to open it")
 
 
 @contextmanager
@@ -36,6 +47,25 @@ def write_json(path: Path, value: Any) -> None:
 def json_line(value: Any) -> str:
     """One line of strict JSON. It is ASCII, because model text may hold lone surrogates, which UTF-8 can't."""
     return json.dumps(_plain(value)) + "\n"
+
+
+def read_json_lines(path: Path) -> Iterator[Any]:
+    return (value for _, value in json_lines_with_offsets(path))
+
+
+def json_lines_with_offsets(path: Path) -> Iterator[tuple[int, Any]]:
+    """A file that does not exist yet has none. A last line that is being written, or was cut off, is left out."""
+    offset = 0
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                value = json.loads(line)
+            except ValueError:
+                if line.endswith(b"\n"):
+                    raise InputError(f"line {number} of {path} is damaged. Delete that line") from None
+                return
+            yield offset, value
+            offset += len(line)
 
 
 def _plain(value: Any) -> Any:

@@ -48,7 +48,7 @@ def start(run, *overrides, steps=20, **identity):
 def run(tmp_path):
     save(tmp_path, 9)
     save(tmp_path, 10)
-    write_run(tmp_path, "running", trains=IDENTITY)
+    write_run(tmp_path, "running", identity=IDENTITY)
     return tmp_path
 
 
@@ -127,7 +127,7 @@ def test_another_model_or_other_rows_are_refused(run, change, message):
 
 def test_a_finished_run_is_not_trained_over_when_its_checkpoints_were_deleted(tmp_path):
     (tmp_path / "model").mkdir()
-    write_run(tmp_path, "finished", trains=IDENTITY, steps=20)
+    write_run(tmp_path, "finished", identity=IDENTITY, steps=20)
     assert start(tmp_path).finished
     with pytest.raises(InputError, match="has no whole checkpoint to go on from"):
         start(tmp_path, steps=21)
@@ -144,7 +144,7 @@ def test_a_run_from_anothers_checkpoint_goes_on_from_its_own(run):
     options = ("trainer.resume_mode=resume_path", f"trainer.resume_from_path={given}")
     assert start(other, *options).step == 9
     save(other, 12)
-    write_run(other, "running", trains=IDENTITY | {"resume_from_path": given})
+    write_run(other, "running", identity=IDENTITY | {"resume_from_path": given})
     assert start(other, *options).step == 12
     with pytest.raises(InputError, match="do not continue"):
         start(run, *options)

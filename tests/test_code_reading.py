@@ -14,8 +14,8 @@ from nanoverl import grade_code
 from nanoverl.grading import code
 from nanoverl.grading.code.blocks import last_program
 from nanoverl.grading.code.compare import output_difference, result_difference
-from nanoverl.grading.code.problem import read_problem
 from nanoverl.grading.code.sandbox.proxy import decode, encode
+from nanoverl.grading.code.suite import read_suite
 
 ONE = {"inputs": ["1"], "outputs": ["1"]}
 
@@ -115,12 +115,12 @@ def test_results(output, wanted, tolerance, same):
     ],
 )
 def test_limits(fields, seconds, mib):
-    problem = read_problem(ONE | fields)
+    problem = read_suite(ONE | fields)
     assert (problem.seconds, problem.memory_mib) == (seconds, mib)
 
 
 def test_arrays_from_pandas():
-    assert read_problem({key: np.array(value * 2) for key, value in ONE.items()}).cases[1].expected == "1"
+    assert read_suite({key: np.array(value * 2) for key, value in ONE.items()}).cases[1].expected == "1"
 
 
 @pytest.mark.parametrize(
@@ -151,9 +151,9 @@ def test_arrays_from_pandas():
     ],
 )
 def test_bad_tests(tests, reason):
-    assert reason in code.tests_problem(tests)
+    assert reason in code.tests_fault(tests)
     verdict = grade_code("```python\nprint(1)\n```", tests)
-    assert (verdict.status, verdict.detail) == ("bad_gold", code.tests_problem(tests))
+    assert (verdict.status, verdict.detail) == ("bad_gold", code.tests_fault(tests))
 
 
 NAMES = (
@@ -170,7 +170,7 @@ JSON = st.recursive(
 
 @given(st.dictionaries(FIELDS, JSON, max_size=3), st.sampled_from([{}, ONE, {"test_list": ["assert f()"]}]))
 def test_any_tests_are_read_or_refused(fields, base):
-    problem = code.tests_problem(base | fields)
+    problem = code.tests_fault(base | fields)
     assert grade_code("", json.dumps(base | fields)).status == ("bad_gold" if problem else "no_answer")
 
 

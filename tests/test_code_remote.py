@@ -21,7 +21,7 @@ from conftest import missing
 
 from nanoverl import Rollout, Rubric, grade_code
 from nanoverl.grading.code import remote
-from nanoverl.launch.check.report import Report
+from nanoverl.launch.check.result import Preflight
 from nanoverl.launch.check.sandbox import check_sandbox
 
 pytestmark = pytest.mark.slow
@@ -176,7 +176,7 @@ def test_an_outage_is_retried_and_then_an_error(service, fault):
 
 def test_a_refusal_is_not_retried_and_check_reports_it(service):
     service.faults.append((422, b"bad request"))
-    report = Report(config=None)
+    report = Preflight(None, None)
     check_sandbox(report, Rubric({"code": {"sandbox": service.url}}))
     assert "HTTP 422" in report.errors[0]
     assert len(service.requests) == 1

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from nanoverl import Rollout, Rubric
-from nanoverl.launch.check.report import Report
+from nanoverl.launch.check.result import Preflight
 from nanoverl.launch.check.sandbox import check_sandbox
 
 TESTS = json.dumps(
@@ -63,6 +63,6 @@ def test_code_format(answer, tests, options, value):
     ("sandbox", "kinds"), [("local", ["facts"]), ("unisolated", ["facts", "warnings"]), ("locl", ["errors"])]
 )
 def test_check_runs_a_trial_program(sandbox, kinds):
-    report = Report(config=None)
+    report = Preflight(None, None)
     check_sandbox(report, Rubric({"code": {"sandbox": sandbox}}))
     assert [kind for kind in ("facts", "warnings", "errors") if getattr(report, kind)] == kinds

@@ -210,7 +210,7 @@ def test_prompts_that_are_too_long_under_the_chat_template():
         (["rows.jsonl", "--where", "level>9"], "No row of rows.jsonl is left: 5 of 5 are filtered"),
         (["rows.jsonl", "--out", "rows.jsonl"], "takes a folder"),
         (["rejected.jsonl", "--out", "."], "its own source"),
-        (["typo.yaml"], "Did you mean `fraction`?"),
+        (["typo.yaml"], "Did you mean fraction?"),
         (["broken.yaml"], "not valid YAML"),
     ],
 )

@@ -11,7 +11,7 @@ from nanoverl import Rollout, Rubric
 from nanoverl.formats import json_line
 from nanoverl.report.diagnosis import diagnose, grave_findings
 from nanoverl.report.series import recent, trend
-from nanoverl.report.sources import read_sources
+from nanoverl.report.subjects import read_subjects
 from nanoverl.rewards.summary import Scored, step_metrics
 from nanoverl.runs.folder import write_run
 from nanoverl.runs.metrics import read_metrics
@@ -60,7 +60,7 @@ def build_run(folder, policy=LEARNS, *, rewards=None, metrics=None, steps=12, st
 
 
 def findings(folder):
-    return {each.name: str(each) for each in diagnose(*read_sources([folder], ALL_STEPS))}
+    return {each.name: str(each) for each in diagnose(*read_subjects([folder], ALL_STEPS))}
 
 
 def grave(folder, steps=None):

@@ -68,7 +68,7 @@ def router(tmp_path_factory):
     import httpx
     from eval_gguf import write_gguf
 
-    from nanoverl.launch.inputs import locate_model
+    from nanoverl.generation.models import locate_model
 
     llama, sglang_router, folder = program("llama-server"), program("sglang-router"), tmp_path_factory.mktemp("router")
     try:

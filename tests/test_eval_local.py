@@ -15,7 +15,7 @@ from tiny_model import build_tiny_model
 
 from nanoverl.cli import main
 from nanoverl.data.prepare import prepared_rows
-from nanoverl.evaluation.settings import make_settings
+from nanoverl.evaluation.settings import Settings
 
 pytestmark = pytest.mark.slow
 
@@ -104,7 +104,7 @@ def test_a_run_is_prompted_as_it_was_trained(tiny_models, tmp_path, out, monkeyp
     flags = ["--samples=1", "--limit=1", "--max-tokens=2"]
     assert run_eval("addition", run, out, *flags) == 2
     assert "has no model/ yet" in capsys.readouterr().err
-    assert make_settings(data=["addition"], out=out, model=str(run / "models/step_3")).stop == ("</answer>",)
+    assert Settings.from_options(data=["addition"], out=out, model=str(run / "models/step_3")).stop == ("</answer>",)
 
     shutil.copytree(tiny_models("qwen_base"), run / "model")
     assert run_eval("addition", run, out, *flags) == 0

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from nanoverl.grading.math import gold_problem, grade_math, symbolic
+from nanoverl.grading.math import gold_fault, grade_math, symbolic
 from nanoverl.grading.workers import WorkerError, WorkerTimeout
 
 
@@ -299,7 +299,7 @@ def test_text_is_never_run(tmp_path):
     ],
 )
 def test_forms_of_gold(gold, answer):
-    assert gold_problem(gold) is None
+    assert gold_fault(gold) is None
     assert grade_math(boxed(answer), gold).correct
     assert grade_math(boxed("77"), gold).status == "wrong"
 
@@ -328,10 +328,10 @@ def test_forms_of_gold(gold, answer):
     ],
 )
 def test_a_bad_gold_is_reported_whatever_the_response(gold, reason):
-    assert reason in gold_problem(gold)
+    assert reason in gold_fault(gold)
     for response in ("", boxed("3")):
         verdict = grade_math(response, gold)
-        assert (verdict.status, verdict.detail) == ("bad_gold", gold_problem(gold))
+        assert (verdict.status, verdict.detail) == ("bad_gold", gold_fault(gold))
 
 
 def test_an_answer_that_stalls_a_worker_is_a_timeout(monkeypatch):

@@ -9,7 +9,7 @@ from unittest import mock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nanoverl.grading.math import gold_problem, grade_math, last_box, symbolic
+from nanoverl.grading.math import gold_fault, grade_math, last_box, symbolic
 from nanoverl.grading.math.arithmetic import calculate
 from nanoverl.grading.math.notation import normalise
 
@@ -78,7 +78,7 @@ def test_last_box_finds_the_last_box(before, case):
 def test_any_text_gets_a_verdict(text, gold):
     with mock.patch.object(symbolic, "equal", return_value=False):
         for response in (text, rf"\boxed{{{text}}}", f"The answer is {text}"):
-            assert (grade_math(response, gold).status == "bad_gold") == bool(gold_problem(gold))
+            assert (grade_math(response, gold).status == "bad_gold") == bool(gold_fault(gold))
             assert sum(grade_math(response, number).correct for number in (1, 2, 25)) <= 1
 
 

@@ -15,7 +15,7 @@ from nanoverl.errors import InputError
 from nanoverl.evaluation.folder import open_store
 from nanoverl.evaluation.problems import Problem
 from nanoverl.evaluation.summary import write_summary
-from nanoverl.report import page, sources, write_report
+from nanoverl.report import page, subjects, write_report
 from nanoverl.report.sample import LONGEST_TEXT, Group, script_json, spread
 from nanoverl.runs.rollouts import step_range
 
@@ -64,7 +64,7 @@ def test_runs_overlay_with_only_the_settings_that_differ(tmp_path):
     second = build_run(tmp_path / "b/run", steps=3, lr=0.5, rewards={"accuracy": 1.0, "finished": 0.2})
     text, data = contents(first, second, out=tmp_path / "both.html")
     assert data["names"] == [str(first), str(second)]
-    assert [(line["source"], line["x"]) for line in lines(data, "Total reward")] == [(0, [1, 2]), (1, [1, 2, 3])]
+    assert [(line["subject"], line["x"]) for line in lines(data, "Total reward")] == [(0, [1, 2]), (1, [1, 2, 3])]
     assert [line["y"] for line in lines(data, "Term: finished")] == [[1, 1, 1]]
     assert re.findall(r"<tr><td><code>(.+)</code><td>(.+)<td>(.+)", text) == [
         ("actor_rollout_ref.actor.optim.lr", "1e-06", "0.5"),
@@ -107,7 +107,7 @@ def test_the_page_keeps_to_its_budget_with_whole_groups_from_all_over_the_run(tm
         "step 4",
         "step 5",
     }
-    monkeypatch.setitem(sources.CHARACTERS_READ, "train", 1)
+    monkeypatch.setitem(subjects.CHARACTERS_READ, "train", 1)
     assert {group["section"] for group in contents(run)[1]["groups"][0]} == {"step 12"}
 
 
@@ -164,8 +164,8 @@ def test_an_evaluation_that_is_still_going_shows_its_samples(tmp_path):
         ({}, [], "has no run.json, metrics.jsonl or protocol.json"),
         ({"run.json": "{}"}, ["nowhere"], "nowhere is not a folder"),
         ({"run.json": '{"format": 2}'}, [], "from a newer nanoverl"),
-        ({"metrics.jsonl": '{"step": 1}\n{"st\n'}, [], "metrics.jsonl has a line that is not"),
-        ({"metrics.jsonl": "[1]\n"}, [], "metrics.jsonl has a line that is not"),
+        ({"metrics.jsonl": '{"step": 1}\n{"st\n'}, [], "line 2 of metrics.jsonl is damaged"),
+        ({"metrics.jsonl": "[1]\n"}, [], "line 2 of metrics.jsonl is damaged"),
         ({"run.json": "{}", "config.yaml": "a: ["}, [], "config.yaml is damaged"),
         ({"summary.json": "{"}, [], "summary.json is missing or damaged"),
         ({"protocol.json": '{"format": 1}', "samples.jsonl": "{}\n"}, [], "has a damaged line"),

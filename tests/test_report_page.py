@@ -107,7 +107,7 @@ def test_runs_and_evaluations_share_a_page_that_fits_a_phone(show, run, tmp_path
         expect(page.locator("figure", has_text=title).locator(".scatterlayer .trace")).to_have_count(count)
     page.locator("#smoothing").fill("0.8")
     expect(page.locator("figure", has_text="Entropy").locator(".scatterlayer .trace")).to_have_count(3)
-    page.select_option("#source", "exam")
+    page.select_option("#subject", "exam")
     page.select_option("#status", "suspect gold")
     page.locator(".group > summary").click()
     expect(page.locator(".response")).to_have_count(4)

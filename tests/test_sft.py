@@ -102,7 +102,7 @@ def picture(colour):
 
 
 def vision_model(weights):
-    from nanoverl.launch.inputs import locate_model
+    from nanoverl.generation.models import locate_model
 
     try:
         return locate_model(VISION_MODEL, None, weights=weights)

@@ -226,7 +226,7 @@ def test_an_export_from_two_ranks_gives_the_trainers_logits(grpo, model):
 def test_another_number_of_gpus_is_told_how_to_go_on(grpo):
     config = compose(grpo.run / "config.yaml", ["trainer.n_gpus_per_node=1", f"trainer.default_local_dir='{grpo.run}'"])
     with pytest.raises(InputError, match=r"saved by 2 GPU\(s\).*nanoverl export '.*global_step_3' --out DIR"):
-        plan_start(config.config, read_run(grpo.run)["trains"], 4, read_all=True)
+        plan_start(config.config, read_run(grpo.run)["identity"], 4, read_all=True)
 
 
 def test_the_terminal_gets_a_line_a_step_and_verls_log_only_on_request(grpo, legacy_ppo):

@@ -12,7 +12,7 @@ import pytest
 from run_tools import A
 
 from nanoverl.config import compose
-from nanoverl.config.resources import CPUS_PER_RANK
+from nanoverl.config.cluster import CPUS_PER_RANK
 from nanoverl.config.verl_source import verl_folder
 
 pytestmark = pytest.mark.slow

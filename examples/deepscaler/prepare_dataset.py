@@ -1,7 +1,6 @@
 """Write DeepScaleR's training set and its five benchmarks, by default where the deepscaler recipes look for them."""
 
 import argparse
-import logging
 import shutil
 import subprocess
 import sys
@@ -41,7 +40,5 @@ if __name__ == "__main__":
         "--local_dir", type=Path, help="default: deepscaler/ in $NANOVERL_DATA or ~/.cache/nanoverl/data"
     )
     parser.add_argument("--hdfs_dir", help="also copy the files here: an hdfs:// address or a mounted folder")
-    logging.basicConfig(format="warning: %(message)s")
-    sys.stdout.reconfigure(errors="backslashreplace")
     args = parser.parse_args()
     sys.exit(exit_code(lambda: main(args.local_dir, args.hdfs_dir)))

@@ -4,7 +4,6 @@
 """
 
 import argparse
-import logging
 import sys
 import tempfile
 import time
@@ -15,7 +14,7 @@ from nanoverl.cli import exit_code
 from nanoverl.data.problems import MATH_INSTRUCTION
 from nanoverl.errors import InputError
 from nanoverl.evaluation.evaluate import evaluate
-from nanoverl.evaluation.settings import make_settings
+from nanoverl.evaluation.settings import Settings
 from nanoverl.evaluation.summary import summary_table
 from nanoverl.formats import json_line
 
@@ -33,7 +32,9 @@ def main(args: argparse.Namespace) -> None:
     print(f"Samples go to {out}. If this is interrupted, add --out {out} to continue.", flush=True)
     options = {name: getattr(args, name) for name in PASSED_ON}
     url = f"{args.host.rstrip('/')}:{args.port}"
-    outcome = evaluate(make_settings(data=[args.data_path], url=url, samples=args.num_tries, out=out, **options))
+    outcome = evaluate(
+        Settings.from_options(data=[args.data_path], url=url, samples=args.num_tries, out=out, **options)
+    )
     print(summary_table(outcome.summary), end="\n\n", flush=True)
     outcome.raise_if_incomplete()  # the result line has no place to say that samples are missing
 
@@ -86,5 +87,4 @@ if __name__ == "__main__":
     add("--limit", type=int, help="only the first problems")
     add("--in-reasoning", action="store_true", help="the server's template opens <think>, as R1's does")
     add("--out", type=Path, help="the folder for the samples (default: a new one in runs/, beside the result file)")
-    logging.basicConfig(format="%(message)s")
     sys.exit(exit_code(lambda: main(parser.parse_args())))

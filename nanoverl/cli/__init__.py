@@ -2,9 +2,13 @@
 
 import argparse
 import importlib
+import io
+import logging
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
+
+from tqdm import tqdm
 
 from nanoverl.errors import InputError, Interrupted, RunError
 
@@ -27,8 +31,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     return exit_code(lambda: commands[argv[0]].run(args))
 
 
+class _AboveProgressBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(f"{'warning' if record.levelno > logging.INFO else 'note'}: {record.getMessage()}", sys.stderr)
+
+
 def exit_code(command: Callable[[], int | None]) -> int:
     """Run a command, and turn its expected failures into one message and the documented exit code."""
+    logging.basicConfig(handlers=[_AboveProgressBar()])
+    logging.getLogger("nanoverl").setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a problem may hold signs that the terminal lacks
     try:
         return command() or 0
     except InputError as error:

@@ -10,9 +10,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from nanoverl.launch.check import check
+    from nanoverl.launch.check import check_inputs, check_launch
 
-    report = check(composed_from(args))
-    print(report.text(details=True), flush=True)
-    report.raise_errors()
+    result = check_launch(composed_from(args), about_to_train=False)
+    check_inputs(result)
+    print(result.text(details=True), flush=True)
+    result.raise_errors()
     print("No mistakes found.")

@@ -1,7 +1,6 @@
 """Sample a teacher, and write the traces that pass as `messages` rows. The same command continues where it stopped."""
 
 import argparse
-import logging
 
 from nanoverl.cli.eval import SERVED_MODEL_HELP, URL_HELP, add_sampling_arguments
 
@@ -20,10 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from nanoverl.evaluation.distill import distill
-    from nanoverl.evaluation.settings import DistillSettings, checked_settings
+    from nanoverl.evaluation.settings import DistillSettings
 
-    logging.basicConfig(format="%(message)s")
-    settings = checked_settings(DistillSettings, vars(args))
+    settings = DistillSettings.from_options(**vars(args))
     outcome = distill(settings)
     print(f"{outcome.kept}\n\nThe traces are in {settings.out}, and every sample is in {outcome.folder}", flush=True)
     outcome.raise_if_incomplete()

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 
 URL_HELP = "an OpenAI-compatible server; its key, if any, comes from OPENAI_API_KEY"
 SERVED_MODEL_HELP = "which of the server's models (default: its only one)"
@@ -53,16 +52,10 @@ def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from nanoverl.evaluation.evaluate import evaluate
-    from nanoverl.evaluation.settings import make_settings
+    from nanoverl.evaluation.settings import Settings
     from nanoverl.evaluation.summary import summary_table
 
-    logging.basicConfig(format="%(message)s")
-    settings = make_settings(**vars(args))
-    if settings.model:
-        from nanoverl.launch.inputs import locate_model
-
-        folder = locate_model(settings.model, None, weights=True, option="--model")
-        settings = settings.model_copy(update={"model": folder})
+    settings = Settings.from_options(**vars(args))
     outcome = evaluate(settings)
     print(f"{summary_table(outcome.summary)}\n\nSamples and summary.json are in {settings.out}", flush=True)
     outcome.raise_if_incomplete()

@@ -1,9 +1,6 @@
 """Turn a preset, a hub id, a file or a mixture into a training file of gradable problems, or of conversations."""
 
 import argparse
-import io
-import logging
-import sys
 
 from nanoverl.data.presets import PRESETS
 
@@ -64,9 +61,6 @@ def run(args: argparse.Namespace) -> None:
     from nanoverl.data.prepare import prepare
     from nanoverl.data.summary import summary
 
-    logging.basicConfig(format="warning: %(message)s")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a problem may hold signs that the terminal lacks
     if args.decontaminate:
         args.decontaminate = [name for text in args.decontaminate for name in text.split(",")]
     print(summary(prepare(**vars(args))))

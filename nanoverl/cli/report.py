@@ -16,7 +16,7 @@ def run(args: argparse.Namespace) -> None:
 
     report = write_report(args.folders, args.out, steps=step_range(args.steps))
     for finding in report.findings:
-        print(f"{finding.source}: {finding}\n" if len(args.folders) > 1 else f"{finding}\n")
+        print(f"{finding.subject}: {finding}\n" if len(args.folders) > 1 else f"{finding}\n")
     if not report.findings:
         print("The diagnosis found nothing wrong.")
     print(f"Report: {report.path}")

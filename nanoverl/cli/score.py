@@ -36,18 +36,19 @@ def _score_file(file: Path, args: argparse.Namespace) -> tuple[str, int]:
     if args.steps or not args.out:
         raise InputError(f"--steps is for a run, and {file} is a file" if args.steps else "a file needs --out FILE")
     rubric = rubric_from(args.recipe, args.rubric, args.overrides)
-    tally = score_file(file, args.out, rubric, in_reasoning=args.in_reasoning)
-    return tally.text(), tally.statuses["error"]
+    totals = score_file(file, args.out, rubric, in_reasoning=args.in_reasoning)
+    return totals.text(), totals.statuses["error"]
 
 
 def _score_run(folder: Path, args: argparse.Namespace) -> tuple[str, int]:
     from nanoverl.config.rubric import rubric_from
     from nanoverl.evaluation.rescore import rescore_run
+    from nanoverl.runs.folder import CONFIG
     from nanoverl.runs.rollouts import step_range
 
     if args.in_reasoning:
         raise InputError("--in-reasoning is for a file. A run's saved prompts show whether they open <think>")
-    own, steps = folder / "config.yaml", step_range(args.steps)
+    own, steps = folder / CONFIG, step_range(args.steps)
     recipe = args.recipe or (str(own) if own.is_file() and not args.rubric else None)
     changes = rescore_run(folder, args.out, rubric_from(recipe, args.rubric, args.overrides), steps)
     return changes.text(), changes.after.statuses["error"]

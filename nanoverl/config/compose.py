@@ -12,7 +12,8 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from nanoverl.config.device import choose_device, fit_allocation
+from nanoverl.config.cluster import fit_allocation
+from nanoverl.config.device import choose_device
 from nanoverl.config.keys import check_setting
 from nanoverl.config.old_keys import inert_settings, translate
 from nanoverl.config.recipe import RECIPES, Layer, find_recipe, override_layer, recipe_layers
@@ -21,7 +22,7 @@ from nanoverl.config.servers import wire_servers
 from nanoverl.config.sft import choose_sft_device, is_sft, sets_sft_keys
 from nanoverl.config.tree import ABSENT, ACTOR, REF, ROLLOUT, Tree, get, put
 from nanoverl.config.verl_source import verl_folder
-from nanoverl.errors import InputError
+from nanoverl.errors import InputError, one_line
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,9 @@ def compose(recipe: str, overrides: Sequence[str] = (), *, sft: bool | None = No
     tree["trainer"].update(experiment_name=path.stem, default_local_dir=f"runs/{path.stem}")
     notices: list[str] = []
     given: set[str] = set()  # the user's own keys, as against a shipped recipe's
-    problems = [problem for layer in layers for problem in _apply(layer, tree, defaults, given, notices)]
-    if problems:
-        raise InputError("\nerror: ".join(problems))
+    faults = [fault for layer in layers for fault in _apply(layer, tree, defaults, given, notices)]
+    if faults:
+        raise InputError("\nerror: ".join(faults))
 
     if isinstance(logger := get(tree, "trainer.logger"), str | None):
         put(tree, "trainer.logger", [logger] if logger else [])
@@ -76,7 +77,7 @@ def _defaults(base: str, *groups: str) -> Tree:
         with hydra.initialize_config_dir(str(RECIPES.parent), version_base=None):
             tree = cast(Tree, OmegaConf.to_container(hydra.compose(base, [search_path, *groups])))
     except HydraException as error:
-        raise InputError(f"{' '.join(groups)}: {' '.join(str(error).split('Config search path')[0].split())}") from None
+        raise InputError(f"{' '.join(groups)}: {one_line(str(error).split('Config search path')[0])}") from None
     for role in (ACTOR, "critic"):
         if get(tree, f"{role}.strategy") == "fsdp":  # FSDP1 can't run on CPU, and every device takes the same path
             put(tree, f"{role}.strategy", "fsdp2")
@@ -88,7 +89,7 @@ def _apply(layer: Layer, tree: Tree, defaults: Tree, given: set[str], notices: l
     where = f"in {layer.file}: " if layer.file else ""
     # A whole config, such as a run's config.yaml, repeats every default. Those say nothing, so they get no notice.
     settings = [each for each in layer.settings if not (layer.file and _repeats(each.key, each.value, tree, defaults))]
-    settings, problems = (settings, []) if is_sft(tree) else translate(settings, tree, notices)
+    settings, faults = (settings, []) if is_sft(tree) else translate(settings, tree, notices)
     for setting in settings:
         try:
             if f"{setting.key}.".startswith(f"{REWARDS}.") and not is_sft(tree):
@@ -104,8 +105,8 @@ def _apply(layer: Layer, tree: Tree, defaults: Tree, given: set[str], notices: l
             if not shipped:
                 given.add(setting.key)
         except InputError as error:
-            problems.append(str(error))
-    return [where + problem for problem in problems]
+            faults.append(str(error))
+    return [where + fault for fault in faults]
 
 
 def _repeats(key: str, value: Any, tree: Tree, defaults: Tree) -> bool:

@@ -1,12 +1,11 @@
 """The CPU form of a config: the only keys on which a run without GPUs differs from one with them."""
 
-import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from nanoverl.config.cluster import cluster_address, slurm_allocation
 from nanoverl.config.servers import REMOTE_ROLLOUT
-from nanoverl.config.slurm import slurm_allocation
 from nanoverl.config.tree import ABSENT, ACTOR, MODEL, REF, ROLLOUT, Tree, get, put
 from nanoverl.errors import InputError
 
@@ -27,33 +26,6 @@ def cpu_has_bf16() -> bool:
     """Without these instructions bf16 is emulated, and far slower than fp32."""
     cpuinfo = Path("/proc/cpuinfo")
     return cpuinfo.exists() and not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(cpuinfo.read_text().split())
-
-
-def cluster_address(configured: str | None) -> str | None:
-    """The running Ray cluster to join, or None to start one for this run."""
-    address = configured or os.environ.get("RAY_ADDRESS")
-    return None if address in (None, "", "local") else address
-
-
-def nodes_set_aside(tree: Tree) -> dict[str, int]:
-    """The nodes that a run needs besides the trainer's, by the key that asks for them."""
-    in_use = {
-        "nanoverl.servers.nodes": True,
-        f"{ROLLOUT}.nnodes": get(tree, "trainer.v1.trainer_mode") == "separate_async",
-        "reward.reward_model.nnodes": get(tree, "reward.reward_model.enable_resource_pool"),
-        "distillation.nnodes": get(tree, "distillation.enabled"),
-    }
-    return {key: get(tree, key) for key, used in in_use.items() if used and isinstance(get(tree, key), int)}
-
-
-def fit_allocation(tree: Tree, given: set[str]) -> None:
-    """Inside a Slurm job, the run takes the nodes and GPUs that it was given, unless the user says otherwise."""
-    allocation = slurm_allocation()
-    if allocation and not cluster_address(get(tree, "ray_kwargs.ray_init.address")):
-        nodes = max(allocation.nodes - sum(nodes_set_aside(tree).values()), 1)
-        for key, count in (("trainer.nnodes", nodes), ("trainer.n_gpus_per_node", allocation.gpus)):
-            if count and key not in given:
-                put(tree, key, count)
 
 
 def choose_device(tree: Tree, given: set[str], notices: list[str]) -> None:

@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from nanoverl.config.tree import ABSENT, leaves
-from nanoverl.errors import InputError, did_you_mean
+from nanoverl.errors import InputError, did_you_mean, one_line
 
 RECIPES = Path(__file__).parent / "recipes"
 _SUFFIXES = (".yaml", ".yml")
@@ -81,7 +81,7 @@ def _read(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:  # as bytes, so that YAML reads a byte order mark
             content = OmegaConf.to_container(OmegaConf.load(file))
     except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
-        raise InputError(f"the recipe {path} can't be read as YAML: {' '.join(str(error).split())}") from None
+        raise InputError(f"the recipe {path} can't be read as YAML: {one_line(error)}") from None
     if not isinstance(content, dict):
         raise InputError(f"the recipe {path} must be a mapping of keys to values")
     return {str(key): value for key, value in content.items()}

@@ -11,7 +11,7 @@ from nanoverl.config.compose import compose
 from nanoverl.config.recipe import override_layer
 from nanoverl.config.rewards import REWARDS, build_rubric, put_reward
 from nanoverl.config.tree import Tree, get
-from nanoverl.errors import InputError
+from nanoverl.errors import InputError, one_line
 from nanoverl.rewards.rubric import CORRECTNESS, Rubric
 
 
@@ -35,7 +35,7 @@ def _read(text: str) -> tuple[Tree, Path]:
     try:
         terms = OmegaConf.to_container(OmegaConf.create(file.read_text("utf-8-sig") if file else text))
     except (OSError, ValueError, AssertionError, yaml.YAMLError) as error:
-        raise InputError(f"can't read the rubric {text}: {' '.join(str(error).split())}") from None
+        raise InputError(f"can't read the rubric {text}: {one_line(error)}") from None
     if not isinstance(terms, dict) or all(entry is None for entry in terms.values()):
         raise InputError(f"the rubric must map terms to weights, as in '{{accuracy: 1, format: 0.2}}', not be {text}")
     return get(cast(Tree, terms), REWARDS, terms), file.parent if file else Path()

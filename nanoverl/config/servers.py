@@ -1,11 +1,10 @@
 """`nanoverl.servers`: sampling on SGLang servers outside the training GPUs."""
 
-from urllib.parse import urlsplit
-
 from omegaconf import DictConfig, OmegaConf
 
 from nanoverl.config.tree import MODEL, ROLLOUT, Tree, get, put
 from nanoverl.errors import InputError
+from nanoverl.generation.endpoints import server_url
 
 REMOTE_ROLLOUT = "sglang_remote"
 _URLS, _NODES = "nanoverl.servers.urls", "nanoverl.servers.nodes"
@@ -44,10 +43,6 @@ def wire_servers(tree: Tree, given: set[str]) -> None:
 
 
 def _base_url(url: str) -> str:
-    try:
-        parts = urlsplit(url if "://" in url else f"http://{url}")
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "@" not in parts.netloc:
-            return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/v1')}"
-    except ValueError:
-        pass
+    if "@" not in url and (address := server_url(url)):
+        return address.removesuffix("/v1")
     raise InputError(f"each of {_URLS} must look like http://host:port. An API key goes into SGLANG_API_KEY")

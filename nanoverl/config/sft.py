@@ -3,19 +3,23 @@
 from collections.abc import Iterable
 from typing import Any
 
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from nanoverl.config.device import CPU_BATCH_TOKENS, count_gpus, cpu_has_bf16, cpu_ranks, put_required
 from nanoverl.config.recipe import Layer
-from nanoverl.config.tree import Tree, get, put
+from nanoverl.config.tree import MODEL, Tree, get, put
 
 
 def is_sft(config: DictConfig | Tree) -> bool:
     return "engine" in config
 
 
+def model_key(config: DictConfig | Tree) -> str:
+    return "model" if is_sft(config) else MODEL
+
+
 def model_section(config: DictConfig) -> DictConfig:
-    return config.model if is_sft(config) else config.actor_rollout_ref.model
+    return OmegaConf.select(config, model_key(config))
 
 
 def sets_sft_keys(layers: Iterable[Layer]) -> bool:

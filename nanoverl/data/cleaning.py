@@ -22,12 +22,12 @@ from nanoverl.data.filters import BenchmarkIndex, Condition, Duplicates
 from nanoverl.data.options import Plan, Source
 from nanoverl.data.pass_rates import PassRates
 from nanoverl.data.presets import PRESETS, preset_name, preset_path, preset_split
-from nanoverl.data.problems import Converter, Messages, Problem, packed_columns
+from nanoverl.data.problems import Candidate, Converter, Messages, packed_columns
 from nanoverl.data.rows import BrokenRow, Row
 from nanoverl.data.schema import CONVERSATION_SCHEMA, IMAGES, SCHEMA
 from nanoverl.data.sources import open_source
 from nanoverl.data.tokens import DEFAULT_MAX_PROMPT_TOKENS, count_prompt_tokens, load_tokenizer
-from nanoverl.errors import InputError
+from nanoverl.errors import InputError, flag
 
 SAMPLE_ROWS = 1000
 BATCH_ROWS, BATCH_CHARS = 4096, 16 << 20
@@ -61,7 +61,9 @@ class SourceReport:
             self.examples.setdefault(reason, []).append(f"row {row}: {detail}")
 
 
-def read_problems(source: Source, split: str, problems_only: bool = False) -> tuple[SourceReport, Iterator[Problem]]:
+def read_candidates(
+    source: Source, split: str, problems_only: bool = False
+) -> tuple[SourceReport, Iterator[Candidate]]:
     """Every row of a source as a problem or a conversation, with the flaws that show in the row alone."""
     if name := preset_name(source.source):
         preset = PRESETS[name]
@@ -73,7 +75,7 @@ def read_problems(source: Source, split: str, problems_only: bool = False) -> tu
     if not sample:
         cause = next((f"Row {number}: {row.detail}." for number, row in head if isinstance(row, BrokenRow)), None)
         raise InputError(f"{source.source} has no readable rows. {cause or 'Check that it was saved in full.'}")
-    read: Callable[[int, Row], Problem]
+    read: Callable[[int, Row], Candidate]
     if not problems_only and source.sft is not False and (parts := detect_conversations(sample, source)):
         read, benchmark = functools.partial(read_conversation, source, parts, opened.name), False
     else:
@@ -83,9 +85,9 @@ def read_problems(source: Source, split: str, problems_only: bool = False) -> tu
     unpacked = [packed_columns(row) | row for row in sample] if source.where else []
     conditions = [Condition.parse(text, unpacked, source.source) for text in source.where]
 
-    def convert(number: int, row: Row | BrokenRow) -> Problem:
+    def convert(number: int, row: Row | BrokenRow) -> Candidate:
         if isinstance(row, BrokenRow):
-            return Problem(number, opened.name, [], flaw=("unreadable", row.detail))
+            return Candidate(number, opened.name, [], flaw=("unreadable", row.detail))
         problem = read(number, row)
         for condition in conditions:
             if failure := condition.failure(packed_columns(row) | row):
@@ -104,7 +106,7 @@ class CleanedRows:
         self.benchmark_origins: dict[str, Any] = {}
         self._scratch = scratch
         # All sources are opened first, so that a mistake in the last one shows at once.
-        opened = [read_problems(source, plan.split) for source in plan.sources]
+        opened = [read_candidates(source, plan.split) for source in plan.sources]
         self._conversations = _are_conversations(plan, [report for report, _ in opened])
         self.schema = CONVERSATION_SCHEMA if self._conversations else SCHEMA
         self._questions = array("Q")  # by position; a hash of each conversation's first question
@@ -132,14 +134,14 @@ class CleanedRows:
             kept = name and preset_path(name, preset_split(name, text.partition(":")[2], "test"))
             # A preset that has been prepared needs no network.
             source = Source(source=str(kept) if kept and kept.exists() else text, data_source=name)
-            report, problems = read_problems(source, "test", problems_only=True)
+            report, problems = read_candidates(source, "test", problems_only=True)
             self.benchmark_origins[text] = report.origin
             for problem in problems:
                 if problem.text:
                     index.add(f"row {problem.row} of {report.name}", problem.text)
         return index
 
-    def _check(self, batch: list[Problem], source: Source, report: SourceReport, duplicates: Duplicates) -> None:
+    def _check(self, batch: list[Candidate], source: Source, report: SourceReport, duplicates: Duplicates) -> None:
         if self._tokenizer is not None:
             limit = self.plan.max_prompt_tokens or DEFAULT_MAX_PROMPT_TOKENS
             sound = [problem for problem in batch if not problem.flaw]
@@ -255,7 +257,7 @@ def _are_conversations(plan: Plan, reports: list[SourceReport]) -> bool:
         )
     for source in plan.sources if True in names else ():
         given = dict(plan) | dict(source) | {"instruction": source.instruction is not None}
-        if unusable := ", ".join(f"--{key.replace('_', '-')}" for key in _FOR_PROBLEMS if given[key]):
+        if unusable := ", ".join(flag(key) for key in _FOR_PROBLEMS if given[key]):
             raise InputError(f"{source.source} is read as conversations, so leave out {unusable}, or give --no-sft.")
     return True in names
 
@@ -272,7 +274,7 @@ def _split_by_question(questions: list[int], wanted: int, sides: dict[int, int])
     return [sides[question] for question in questions]
 
 
-def _in_batches(problems: Iterable[Problem]) -> Iterator[list[Problem]]:
+def _in_batches(problems: Iterable[Candidate]) -> Iterator[list[Candidate]]:
     """Bounded in size too, since the tests of one programming problem can run to megabytes."""
     batch, size = [], 0
     for problem in problems:

@@ -13,15 +13,14 @@ from nanoverl.data.code_tests import decode_cell
 from nanoverl.data.columns import cell, chat_turns
 from nanoverl.data.golds import Flaw, gold_text
 from nanoverl.data.options import Source
-from nanoverl.data.problems import Messages, Problem, clean, packed_columns, to_json
+from nanoverl.data.problems import Candidate, Messages, clean, packed_columns, to_json
 from nanoverl.data.rows import Row, brief, is_blank
+from nanoverl.formats import IMAGE_MARK
 
-IMAGE_MARK = "<image>"
 
-
-def read_conversation(source: Source, layout: dict[str, str], name: str, number: int, row: Row) -> Problem:
+def read_conversation(source: Source, layout: dict[str, str], name: str, number: int, row: Row) -> Candidate:
     """The conversation is the result's `prompt`, so that it takes the same path as a problem."""
-    found = Problem(number, name, [])
+    found = Candidate(number, name, [])
     try:
         found.data_source = source.data_source or clean(str(row.get("data_source") or name))
         used = {*layout.values(), "data_source", "extra_info" if isinstance(row.get("extra_info"), dict) else None}
@@ -83,7 +82,7 @@ def _text(content: Any, inline: list[Any]) -> str:
     return content if isinstance(content, str) else "" if is_blank(content) else gold_text(content)
 
 
-def _finish(found: Problem, images: list[Any], source: Path) -> None:
+def _finish(found: Candidate, images: list[Any], source: Path) -> None:
     messages = found.prompt
     questions = [turn for turn in messages if turn["role"] == "user"]
     if not questions or messages[-1]["role"] != "assistant":

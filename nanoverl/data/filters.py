@@ -11,7 +11,7 @@ from typing import Any
 import xxhash
 
 from nanoverl.data.columns import cell, resolve_key
-from nanoverl.data.problems import Problem
+from nanoverl.data.problems import Candidate
 from nanoverl.data.rows import Row, brief, is_blank
 from nanoverl.errors import InputError
 from nanoverl.grading.math import grade_math
@@ -101,7 +101,7 @@ class Duplicates:
         self._first: dict[int, tuple[int, str, int, str, str]] = {}
         self.disputed: dict[int, str] = {}  # the position of a first copy -> how a later one contradicts it
 
-    def check(self, problem: Problem, position: int, name: str) -> tuple[str, str] | None:
+    def check(self, problem: Candidate, position: int, name: str) -> tuple[str, str] | None:
         # Case matters in mathematics, so only spacing is ignored.
         key = problem.identity or xxhash.xxh3_128_intdigest(" ".join(problem.text.split()).encode())
         gold = "" if problem.style == "tests" else problem.ground_truth

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nanoverl.errors import InputError
+from nanoverl.errors import InputError, one_line
+from nanoverl.generation.models import HUB_SECONDS
 
 log = logging.getLogger(__name__)
-
-HUB_TIMEOUT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class HubSplit:
     dataset: Any = None  # if None, the files are in a format that nanoverl reads itself
 
 
-def hub_revision(hub_id: str, revision: str | None = None, seconds: float = HUB_TIMEOUT_SECONDS) -> str | None:
+def hub_revision(hub_id: str, revision: str | None = None, seconds: float = HUB_SECONDS) -> str | None:
     """The commit that a revision stands for now, or None if the hub can't be reached.
 
     One request with no retries: `datasets` alone would keep trying for minutes.
@@ -86,7 +85,7 @@ def load_split(location: str, split: str, *, strict: bool, config: str | None, r
     except Exception as error:  # `datasets` has no common base class for its failures
         if offline:
             raise unreachable from None
-        cause = " ".join(str(error.__cause__ or error).split("Example of usage")[0].split())
+        cause = one_line(str(error.__cause__ or error).split("Example of usage")[0])
         remedy = "Choose one with --config." if "config" in cause.lower() else "Check it, or name one of its files."
         raise InputError(f"Can't load {location}: {cause.rstrip('.')}. {remedy}") from None
 

@@ -1,6 +1,5 @@
 """What to prepare, and how. The command's flags, a mixture's keys and the manifest all use these names."""
 
-import difflib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from nanoverl.data.presets import preset_name
 from nanoverl.data.text import open_text
-from nanoverl.errors import InputError
+from nanoverl.errors import InputError, did_you_mean, one_line
 
 OneOrMany = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
@@ -85,7 +84,7 @@ def _read_mixture(path: Path) -> dict[str, Any]:
         with open_text(path) as file:
             settings = yaml.safe_load(file)
     except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+        raise InputError(f"{path} is not valid YAML: {one_line(error)}") from None
     if not isinstance(settings, dict) or not isinstance(settings.get("sources"), list):
         raise InputError(f"{path} needs a list of sources, such as `sources: [{{source: gsm8k, fraction: 0.5}}]`.")
 
@@ -118,8 +117,5 @@ def _explain(error: ValidationError) -> str:
     key = next(part for part in reversed(first["loc"]) if isinstance(part, str))
     if first["type"] == "extra_forbidden":
         known = list(Source.model_fields if len(first["loc"]) > 1 else Plan.model_fields | Source.model_fields)
-        close = difflib.get_close_matches(key, known, n=1)
-        return f"`{key}` is not an option here. " + (
-            f"Did you mean `{close[0]}`?" if close else f"Use {', '.join(known)}."
-        )
+        return f"`{key}` is not an option here." + (did_you_mean(key, known) or f" Use {', '.join(known)}.")
     return f"`{key}` is {'missing' if first['type'] == 'missing' else repr(first['input'])}. {first['msg']}."

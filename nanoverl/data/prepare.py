@@ -21,10 +21,9 @@ from nanoverl.data.cleaning import HELD_OUT, KEPT, CleanedRows, SourceReport
 from nanoverl.data.options import Plan, make_plan
 from nanoverl.data.presets import preset_name
 from nanoverl.data.rows import Row
-from nanoverl.data.schema import FORMAT_VERSION
 from nanoverl.data.sources import file_sha256
 from nanoverl.errors import InputError
-from nanoverl.formats import atomic_path, json_line
+from nanoverl.formats import DATA_FORMAT, atomic_path, json_line, refuse_newer
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +68,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     try:
         manifest = json.loads(path.read_bytes())
-        if manifest["format"] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a later release. Upgrade nanoverl, or use another folder.")
+        refuse_newer(path, manifest["format"], DATA_FORMAT)
         return {name: {**entry, "files": dict(entry["files"])} for name, entry in manifest["outputs"].items()}
     except (FileNotFoundError, NotADirectoryError):
         return {}
@@ -110,7 +108,7 @@ def _write_folder(cleaned: CleanedRows, out: Path, name: str) -> dict[Path, int]
         }
         _write_rejected(cleaned.rejections(), name, out / REJECTED, rejected)
         outputs[name] = _manifest_entry(cleaned, files)
-        document = {"format": FORMAT_VERSION, "outputs": dict(sorted(outputs.items()))}
+        document = {"format": DATA_FORMAT, "outputs": dict(sorted(outputs.items()))}
         manifest.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
     for file in stale:
         (out / file).unlink(missing_ok=True)

@@ -23,8 +23,8 @@ from nanoverl.data.golds import Flaw
 from nanoverl.data.options import Source
 from nanoverl.data.rows import ROLES, Row, brief, is_blank
 from nanoverl.formats import json_line, user_columns
-from nanoverl.grading.code import tests_problem
-from nanoverl.grading.math import gold_problem, marked_answer
+from nanoverl.grading.code import tests_fault
+from nanoverl.grading.math import gold_fault, marked_answer
 
 MATH_INSTRUCTION = r"Let's think step by step and output the final answer within \boxed{}."
 
@@ -37,8 +37,8 @@ Messages = list[dict[str, str]]
 
 
 @dataclass(slots=True)
-class Problem:
-    """Not frozen: it is filled in step by step, so that a rejected row shows as much as could be read."""
+class Candidate:
+    """A problem or a conversation. It is filled in step by step, so a rejected row shows all that could be read."""
 
     row: int
     data_source: str
@@ -66,8 +66,8 @@ class Converter:
         self.used = {columns.question, columns.tests, *columns.test_fields, None if columns.worked else columns.answer}
         self.used.update(_VERL_COLUMNS if columns.is_verl else ())
 
-    def convert(self, number: int, row: Row) -> Problem:
-        problem = Problem(number, self.source.data_source or self.name, [])
+    def convert(self, number: int, row: Row) -> Candidate:
+        problem = Candidate(number, self.source.data_source or self.name, [])
         try:
             reply = self._read_question(problem, cell(row, self.columns.question))
             extra = {key: value for key, value in row.items() if key not in self.used}
@@ -82,13 +82,13 @@ class Converter:
                 self._read_gold(problem, row, reply)
             else:
                 problem.ability, problem.style, problem.ground_truth = "code", "tests", json.dumps(tests, default=str)
-                if why := tests_problem(problem.ground_truth):
+                if why := tests_fault(problem.ground_truth):
                     raise Flaw("ungradable", why)
         except Flaw as flaw:
             problem.flaw = flaw.reason, flaw.detail
         return problem
 
-    def _read_question(self, problem: Problem, value: Any) -> str | None:
+    def _read_question(self, problem: Candidate, value: Any) -> str | None:
         """Fills in the prompt as the source has it, and returns the reply that a conversation ends with."""
         reply = None
         if isinstance(value, str) and value.startswith(("[{'", '[{"')):
@@ -112,7 +112,7 @@ class Converter:
         problem.prompt, problem.text = messages, "\n".join([*earlier, bare])
         return reply
 
-    def _finish_prompt(self, problem: Problem, tests: dict[str, Any] | None) -> None:
+    def _finish_prompt(self, problem: Candidate, tests: dict[str, Any] | None) -> None:
         instruction, system_prompt, last = self.source.instruction, self.source.system_prompt, problem.prompt[-1]
         if system_prompt is not None:
             problem.prompt = [turn for turn in problem.prompt if turn["role"] != "system"]
@@ -144,7 +144,7 @@ class Converter:
             return gather_tests(answer) if holds_tests(decode_cell(answer)) else None
         return None
 
-    def _read_gold(self, problem: Problem, row: Row, reply: str | None) -> None:
+    def _read_gold(self, problem: Candidate, row: Row, reply: str | None) -> None:
         columns = self.columns
         value = cell(row, columns.answer) if columns.answer else reply
         is_any_of = columns.is_verl and cell(row, "reward_model.style") == "any_of"
@@ -169,10 +169,10 @@ class Converter:
             problem.style, problem.ground_truth = "any_of", json.dumps(answers, ensure_ascii=False)
             if not columns.is_verl:
                 problem.doubt = f"any one of {brief(answers)} counts as right. If all are needed, join them with commas"
-        if why := gold_problem(answers[0] if len(answers) == 1 else answers):
+        if why := gold_fault(answers[0] if len(answers) == 1 else answers):
             raise Flaw("ungradable", f"the answer {brief(problem.ground_truth)} can't be graded: {why}")
 
-    def _one_answer(self, problem: Problem, value: Any) -> str:
+    def _one_answer(self, problem: Candidate, value: Any) -> str:
         text = clean(golds.gold_text(value))
         if (marked := marked_answer(text)) is not None:
             if text.count("\\boxed") > 1 and marked_answer(text[: text.rfind("\\boxed")]) not in (None, marked):
@@ -184,7 +184,7 @@ class Converter:
             raise Flaw("ungradable", f"the solution {brief(text)} has no final answer after #### or in a box")
         return text
 
-    def _check_typing(self, problem: Problem, gold: str) -> str:
+    def _check_typing(self, problem: Candidate, gold: str) -> str:
         if self.source.decimal_comma and (converted := golds.with_decimal_point(gold)) != gold:
             return converted
         if self.source.trust_answers or self.columns.is_verl:

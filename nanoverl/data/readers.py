@@ -12,7 +12,7 @@ from nanoverl.data.rows import KNOWN_NAMES, BrokenRow, NumberedRows, Row, plain_
 from nanoverl.data.schema import check_format
 from nanoverl.data.tables import read_csv, read_xlsx
 from nanoverl.data.text import open_bytes, open_text
-from nanoverl.errors import InputError
+from nanoverl.errors import InputError, one_line
 
 _EXTENSIONS = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".parquet": "parquet", ".xlsx": "xlsx"}
 _REFUSED = {
@@ -87,5 +87,5 @@ def _read_parquet(file: IO[bytes], path: Path) -> NumberedRows:
         check_format(parquet.schema_arrow, path)
         yield from arrow_rows(parquet.iter_batches(batch_size=256, use_threads=False))
     except (pa.ArrowException, OSError, UnicodeError, OverflowError) as error:
-        cause = " ".join(str(error).split())
+        cause = one_line(error)
         raise InputError(f"{path} is not a whole parquet file ({cause}). Copy or download it again.") from None

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from nanoverl.errors import InputError
+from nanoverl.formats import DATA_FORMAT, refuse_newer
 
-FORMAT_VERSION = 1
 _FORMAT_KEY = b"nanoverl.format"
 
 SCHEMA = pa.schema(
@@ -17,7 +16,7 @@ SCHEMA = pa.schema(
         "reward_model": pa.struct({"style": pa.string(), "ground_truth": pa.string()}),
         "extra_info": pa.struct({"index": pa.int64(), "columns": pa.string()}),
     },
-    metadata={_FORMAT_KEY: str(FORMAT_VERSION)},
+    metadata={_FORMAT_KEY: str(DATA_FORMAT)},
 )
 IMAGES = pa.field("images", pa.list_(pa.struct({"bytes": pa.binary(), "path": pa.string()})))
 CONVERSATION_SCHEMA = pa.schema(
@@ -27,8 +26,4 @@ CONVERSATION_SCHEMA = pa.schema(
 
 
 def check_format(schema: pa.Schema, path: Path) -> None:
-    version = int((schema.metadata or {}).get(_FORMAT_KEY, FORMAT_VERSION))
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has data format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade nanoverl."
-        )
+    refuse_newer(path, int((schema.metadata or {}).get(_FORMAT_KEY, DATA_FORMAT)), DATA_FORMAT)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nanoverl.data.hub import HUB_TIMEOUT_SECONDS
 from nanoverl.errors import InputError
+from nanoverl.generation.models import locate_model
 
 DEFAULT_MAX_PROMPT_TOKENS = 1024
 _BATCH = 512
@@ -38,23 +38,8 @@ def load_tokenizer(model: str) -> Any:
     from transformers import AutoTokenizer
 
     folder = Path(model).expanduser()
+    source = folder if folder.is_dir() else locate_model(model, weights=False)  # a tokenizer alone will do
     try:
-        return AutoTokenizer.from_pretrained(
-            folder if folder.is_dir() else model, local_files_only=folder.is_dir() or not _hub_has(model)
-        )
+        return AutoTokenizer.from_pretrained(source, local_files_only=True)
     except (OSError, ValueError):
-        raise InputError(
-            f"Can't load a tokenizer from {model}. Give --model a model's folder, "
-            "or a hub id that is cached or can be reached."
-        ) from None
-
-
-def _hub_has(model: str) -> bool:
-    """Asked once, since transformers would retry an unreachable hub for each file."""
-    import httpx
-    from huggingface_hub import HfApi
-
-    try:
-        return bool(HfApi().model_info(model, timeout=HUB_TIMEOUT_SECONDS))
-    except (OSError, httpx.HTTPError):
-        return False
+        raise InputError(f"Can't load a tokenizer from {model}. Give --model a model's folder or a hub id.") from None

@@ -125,7 +125,7 @@ class Collector:
         if "</think>" in reply.response and not ("<think>" in reply.response or in_reasoning or self._warned):
             self._warned = True
             log.warning(
-                "\nA response closes a <think> that it did not open. If the chat template opens it, "
+                "A response closes a <think> that it did not open. If the chat template opens it, "
                 "pass --in-reasoning: without that, a box in unfinished reasoning counts as an answer."
             )
         record = {"data": problem.data, "problem": problem.id, "sample": number, "seed": seed, **vars(reply)}

@@ -7,8 +7,9 @@ from statistics import fmean
 
 from nanoverl.data.pass_rates import PROBLEMS
 from nanoverl.errors import InputError
-from nanoverl.evaluation.folder import PROTOCOL, SUMMARY, Record, differences, read_document, read_lines
+from nanoverl.evaluation.folder import PROTOCOL, SUMMARY, Record, differences, read_document
 from nanoverl.evaluation.statistics import difference_interval
+from nanoverl.formats import read_json_lines
 
 _EXPECTED_TO_DIFFER = ("model", "weights", "url", "data")
 
@@ -63,7 +64,7 @@ def _read(folder: Path) -> tuple[Record, dict[str, dict[str, Record]]]:
     if (folder / PROTOCOL).is_file() and not (folder / SUMMARY).is_file():
         raise InputError(f"the evaluation in {folder} has not finished. Its `nanoverl eval` command continues it")
     summary, sets = read_document(folder / SUMMARY), defaultdict[str, dict[str, Record]](dict)
-    for row in read_lines(folder / PROBLEMS):
+    for row in read_json_lines(folder / PROBLEMS):
         if row["graded"]:
             sets[row["data"]][row["problem"]] = row
     return summary, sets

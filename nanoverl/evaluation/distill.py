@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Distilled:
     kept: Yield
     folder: Path
     unfinished: int  # problems
@@ -34,7 +34,7 @@ class Outcome:
             raise RunError(f"no trace passed. The teacher's replies are in {self.folder / SAMPLES}")
 
 
-def distill(settings: DistillSettings) -> Outcome:
+def distill(settings: DistillSettings) -> Distilled:
     out = settings.out.expanduser()
     folder = Path(f"{out}.work")
     if out.is_dir() or out.suffix not in ("", ".jsonl", ".ndjson", ".json"):
@@ -53,16 +53,16 @@ def distill(settings: DistillSettings) -> Outcome:
     return asyncio.run(_distill(settings, sets, out, folder))
 
 
-async def _distill(settings: DistillSettings, sets: dict[str, list[Problem]], out: Path, folder: Path) -> Outcome:
+async def _distill(settings: DistillSettings, sets: dict[str, list[Problem]], out: Path, folder: Path) -> Distilled:
     problems, failures = [problem for each in sets.values() for problem in each], Counter[str]()
     async with open_engine(settings, [problem.prompt for problem in problems], folder) as engine:
         with open_store(folder, make_protocol(settings, engine.identity, sets)) as store:
             todo = [(problem, wanted) for problem in problems if (wanted := traces_wanted(problem, settings, store))]
             if len(todo) < len(problems):
-                log.warning(f"{folder} already has {len(problems) - len(todo):,} of the {len(problems):,} problems.")
+                log.info(f"{folder} already has {len(problems) - len(todo):,} of the {len(problems):,} problems.")
             if todo:
                 async with engine.start() as generate:
                     teacher = Teacher(store, generate, settings, failures)
                     await teacher.collect(iter(todo), len(todo), len(problems), settings.parallel or engine.parallel)
             unfinished = sum(bool(traces_wanted(problem, settings, store)) for problem in problems)
-            return Outcome(write_traces(out, folder / SAMPLES, problems, settings.keep), folder, unfinished, failures)
+            return Distilled(write_traces(out, folder / SAMPLES, problems, settings.keep), folder, unfinished, failures)

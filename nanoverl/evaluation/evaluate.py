@@ -10,8 +10,6 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-import xxhash
-
 from nanoverl.errors import InputError, RunError
 from nanoverl.evaluation.collect import Collector, pending
 from nanoverl.evaluation.folder import Record, open_store
@@ -21,6 +19,7 @@ from nanoverl.evaluation.summary import write_summary
 from nanoverl.generation.client import Client, served_model
 from nanoverl.generation.engine import Generate, Messages
 from nanoverl.generation.http import connect
+from nanoverl.generation.models import locate_model, weights_digest
 from nanoverl.grading.code.runners import runner_for
 
 log = logging.getLogger(__name__)
@@ -29,7 +28,7 @@ SERVER_PARALLEL, CPU_PARALLEL = 64, 16
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Evaluated:
     summary: Record
     failures: Counter[str]
 
@@ -53,13 +52,13 @@ class _Engine:
     start: Callable[[], contextlib.AbstractAsyncContextManager[Generate]]
 
 
-def evaluate(settings: Settings) -> Outcome:
+def evaluate(settings: Settings) -> Evaluated:
     runner_for(settings.sandbox, None)  # refuses a misspelt name before anything is sampled
     sets = load_problems(settings.data, settings.reading, settings.preset_wording, settings.limit)
     return asyncio.run(_evaluate(settings, sets))
 
 
-async def _evaluate(settings: Settings, sets: dict[str, list[Problem]]) -> Outcome:
+async def _evaluate(settings: Settings, sets: dict[str, list[Problem]]) -> Evaluated:
     out, samples, failures = settings.out.expanduser(), settings.samples, Counter[str]()
     prompts = [problem.prompt for problems in sets.values() for problem in problems]
     async with open_engine(settings, prompts, out) as engine:
@@ -67,13 +66,13 @@ async def _evaluate(settings: Settings, sets: dict[str, list[Problem]]) -> Outco
         with open_store(out, protocol) as store:
             total, count = len(prompts) * samples, sum(1 for _ in pending(sets, samples, store))
             if count < total:
-                log.warning(f"{out} already has {total - count:,} of the {total:,} samples.")
+                log.info(f"{out} already has {total - count:,} of the {total:,} samples.")
             if count:
                 async with engine.start() as generate:
                     collector = Collector(store, generate, settings, failures)
                     todo = pending(sets, samples, store)
                     await collector.collect(todo, count, total, settings.parallel or engine.parallel)
-            return Outcome(write_summary(out, protocol, sets, store), failures)
+            return Evaluated(write_summary(out, protocol, sets, store), failures)
 
 
 def make_protocol(settings: Settings, identity: Record, sets: dict[str, list[Problem]]) -> Record:
@@ -105,9 +104,9 @@ def _local_engine(settings: Settings, prompts: list[Messages], out: Path) -> _En
     from nanoverl.config.device import count_gpus
     from nanoverl.generation.local import LocalModel, cpu_engine, vllm_engine  # a server's client needs no torch
 
-    model = LocalModel(str(settings.model), settings.decoding, settings.trust_remote_code)
+    model = LocalModel(locate_model(str(settings.model), weights=True), settings.decoding, settings.trust_remote_code)
     model.prompt(prompts[0])  # a template's mistake shows before the weights load
-    identity = {"model": model.path, "weights": _weights_digest(Path(model.path))}
+    identity = {"model": model.path, "weights": weights_digest(Path(model.path))}
     gpus, each = count_gpus(), settings.tensor_parallel_size
     if each > max(gpus, 1):
         raise InputError(f"--tensor-parallel-size is {each}, and this machine has {gpus} GPUs")
@@ -117,13 +116,3 @@ def _local_engine(settings: Settings, prompts: list[Messages], out: Path) -> _En
         return _Engine({"engine": "transformers", **identity}, CPU_PARALLEL, lambda: cpu_engine(model))
     arguments = (model, prompts, gpus // each, each, settings.patience, out / "vllm.log")
     return _Engine({"engine": "vllm", **identity}, SERVER_PARALLEL * (gpus // each), lambda: vllm_engine(*arguments))
-
-
-def _weights_digest(folder: Path) -> str:
-    """A run that trains on writes new weights to the same path, and their samples must not mix with the old."""
-    digest = xxhash.xxh3_64()
-    for path in sorted(folder.glob("*.safetensors")) or sorted(folder.glob("*.bin")):
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-    return digest.hexdigest()

@@ -15,10 +15,9 @@ from typing import Any, TextIO
 
 from nanoverl.data.pass_rates import PROBLEMS
 from nanoverl.errors import InputError
-from nanoverl.formats import json_line, write_json, write_text
+from nanoverl.formats import EVALUATION_FORMAT, json_line, read_json_lines, refuse_newer, write_json, write_text
 from nanoverl.runs.folder import locked
 
-FORMAT = 1
 PROTOCOL, SUMMARY, SAMPLES, UNGRADED = "protocol.json", "summary.json", "samples.jsonl", "ungraded.jsonl"
 _MAY_CHANGE = ("url", "nanoverl")  # a restarted server often has a new address
 
@@ -60,8 +59,8 @@ class Store:
         self.tallies: dict[tuple[str, str], Tally] = defaultdict(Tally)
         self.seconds: dict[str, float] = defaultdict(float)  # by data set
         self.graded = self.correct = 0
-        self._ungraded = {_key(reply): reply for reply in read_lines(folder / UNGRADED)}
-        for sample in read_lines(folder / SAMPLES):
+        self._ungraded = {_key(reply): reply for reply in read_json_lines(folder / UNGRADED)}
+        for sample in read_json_lines(folder / SAMPLES):
             self._count(sample)
         self.start_clock()
 
@@ -114,7 +113,7 @@ def open_store(folder: Path, protocol: Record) -> Iterator[Store]:
             earlier = read_document(folder / PROTOCOL)["protocol"]
             if changes := [text for key, text in differences(earlier, protocol).items() if key not in _MAY_CHANGE]:
                 raise InputError(f"{folder} has samples of another protocol ({'; '.join(changes)}). Use another --out")
-        write_json(folder / PROTOCOL, {"format": FORMAT, "protocol": protocol})
+        write_json(folder / PROTOCOL, {"format": EVALUATION_FORMAT, "protocol": protocol})
         for name in (SUMMARY, PROBLEMS):  # they would be out of date if this sitting were killed
             (folder / name).unlink(missing_ok=True)
         store = Store(folder, *(stack.enter_context(_appending(folder / name)) for name in (SAMPLES, UNGRADED)))
@@ -145,18 +144,8 @@ def differences(old: Record, new: Record) -> dict[str, str]:
 def read_document(path: Path) -> Record:
     try:
         document = json.loads(path.read_bytes())
-        is_newer = document["format"] > FORMAT
+        found = int(document["format"])
     except (OSError, ValueError, LookupError, TypeError):
         raise InputError(f"{path} is missing or damaged. Name a folder that `nanoverl eval` has written") from None
-    if is_newer:
-        raise InputError(f"{path} has format {document['format']}, from a newer nanoverl. Upgrade to open it")
+    refuse_newer(path, found, EVALUATION_FORMAT)
     return document
-
-
-def read_lines(path: Path) -> Iterator[Record]:
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            try:
-                yield json.loads(line)
-            except ValueError:
-                raise InputError(f"line {number} of {path} is damaged. Delete it, and run the command again") from None

@@ -12,7 +12,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from nanoverl.errors import InputError
-from nanoverl.evaluation.score_file import Row, Tally, check_out, scored_row
+from nanoverl.evaluation.score_file import Row, Totals, check_out, scored_row
 from nanoverl.formats import atomic_path, json_line
 from nanoverl.rewards import Rollout, Rubric, Score
 from nanoverl.runs.rollouts import ALL_STEPS, read_groups, rollout_files
@@ -25,8 +25,8 @@ Saved = TypeVar("Saved", Rollout, Score)
 
 @dataclass
 class Changes:
-    before: Tally = field(default_factory=Tally)
-    after: Tally = field(default_factory=Tally)
+    before: Totals = field(default_factory=Totals)
+    after: Totals = field(default_factory=Totals)
     moves: Counter[tuple[str, str]] = field(default_factory=Counter)  # from one status to another
     counts: Counter[str] = field(default_factory=Counter)
     largest: list[tuple[float, str]] = field(default_factory=list)

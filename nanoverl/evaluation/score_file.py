@@ -15,7 +15,7 @@ from nanoverl.data.readers import file_format, read_rows
 from nanoverl.errors import InputError
 from nanoverl.formats import atomic_path, json_line
 from nanoverl.rewards import Rollout, Rubric, Score
-from nanoverl.rewards.rows import RESPONSE_COLUMNS, rollout_from_row
+from nanoverl.rewards.rows import RESPONSE_COLUMNS, rollout_from_columns
 from nanoverl.rewards.rubric import CORRECTNESS, THREADS
 
 ROWS_IN_FLIGHT = 1024
@@ -25,7 +25,7 @@ Row = dict[str, Any]
 
 
 @dataclass
-class Tally:
+class Totals:
     statuses: Counter = field(default_factory=Counter)
     causes: Counter = field(default_factory=Counter)
     sums: dict[str, float] = field(default_factory=lambda: defaultdict(float))
@@ -59,21 +59,21 @@ class Tally:
         )
 
 
-def score_file(source: Path, out: Path, rubric: Rubric, *, in_reasoning: bool = False) -> Tally:
+def score_file(source: Path, out: Path, rubric: Rubric, *, in_reasoning: bool = False) -> Totals:
     """Rows keep their order and their columns. They stream through, unless a term compares groups."""
     check_out(out, source)
     scored: Iterable[tuple[Row, Rollout, Score]]
     scored = tqdm(_scored(source, rubric, in_reasoning), unit=" rows", disable=None, leave=False)
     if any(term.on_group for term in rubric.terms):
         scored = _with_group_terms(list(scored), rubric)
-    tally = Tally()
+    totals = Totals()
     with atomic_path(out) as scratch, scratch.open("w") as file:
         for row, _, score in scored:
-            tally.add(score)
+            totals.add(score)
             file.write(json_line(scored_row(row, score)))
-        if not tally.statuses:
+        if not totals.statuses:
             raise InputError(f"{source} has no rows")
-    return tally
+    return totals
 
 
 def check_out(out: Path, source: Path) -> None:
@@ -102,7 +102,7 @@ def _scored(source: Path, rubric: Rubric, in_reasoning: bool) -> Iterator[tuple[
     try:
         for number, row in enumerate(read_rows(source, columns=RESPONSE_COLUMNS), 1):
             try:
-                rollout = rollout_from_row(row, in_reasoning=in_reasoning, needs_gold=rubric.grades)
+                rollout = rollout_from_columns(row, in_reasoning=in_reasoning, needs_gold=rubric.grades)
                 if in_spreadsheet:
                     _refuse_damaged_gold(rollout.gold)
             except InputError as error:

@@ -3,15 +3,15 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self
 
-import yaml
 from omegaconf import OmegaConf
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from nanoverl.errors import InputError
+from nanoverl.errors import InputError, flag
 from nanoverl.generation.engine import Decoding
 from nanoverl.generation.http import Patience
+from nanoverl.runs.folder import read_config, run_of_model
 
 
 class Settings(BaseModel):
@@ -21,7 +21,7 @@ class Settings(BaseModel):
     out: Path
     url: str | None = None
     served_model: str | None = None
-    model: str | None = None  # a folder with weights
+    model: str | None = None  # a folder or a hub id
     trust_remote_code: bool = False
     tensor_parallel_size: int = Field(1, gt=0)
 
@@ -63,52 +63,40 @@ class Settings(BaseModel):
         keys = {"question_key", "answer_key", "config", "instruction", "system_prompt"}
         return self.model_dump(include=keys, exclude_none=True)
 
+    @classmethod
+    def from_options(cls, **options: Any) -> Self:
+        """An option that is None keeps its default, or the value with which the run in `model` was trained."""
+        given = {key: value for key, value in options.items() if value is not None}
+        if bool(given.get("url")) == bool(given.get("model")):
+            raise InputError("give either --url, a running server, or --model, a model to load")
+        for key, needs in (("served_model", "url"), ("tensor_parallel_size", "model"), ("trust_remote_code", "model")):
+            if key in given and needs not in given:
+                raise InputError(f"{flag(key)} does nothing without --{needs}. Leave it out")
+        if os.path.isfile(template := os.path.expanduser(given.get("template", ""))):
+            given["template"] = Path(template).read_text(encoding="utf-8", errors="replace")
+        if "model" in given:
+            model = Path(given["model"]).expanduser()
+            if (model / "run.json").is_file():
+                if not (model / "model").is_dir():
+                    raise InputError(f"the run {model} has no model/ yet. Name a folder from `nanoverl export`")
+                given["model"] = str(model := model / "model")
+            if run := run_of_model(model):
+                given = _from_run(run) | given
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"{flag(str(first['loc'][0]))} is {first['input']!r}. {first['msg']}") from None
+
 
 class DistillSettings(Settings):
     keep: int | None = Field(None, gt=0)
     turns: int = Field(1, gt=0)
 
 
-S = TypeVar("S", bound=Settings)
-
-
-def make_settings(**options: Any) -> Settings:
-    return checked_settings(Settings, options)
-
-
-def checked_settings(kind: type[S], options: dict[str, Any]) -> S:
-    """An option that is None keeps its default, or the value with which the run in `model` was trained."""
-    given = {key: value for key, value in options.items() if value is not None}
-    if bool(given.get("url")) == bool(given.get("model")):
-        raise InputError("give either --url, a running server, or --model, a model to load")
-    for key, needs in (("served_model", "url"), ("tensor_parallel_size", "model"), ("trust_remote_code", "model")):
-        if key in given and needs not in given:
-            raise InputError(f"--{key.replace('_', '-')} does nothing without --{needs}. Leave it out")
-    if os.path.isfile(template := os.path.expanduser(given.get("template", ""))):
-        given["template"] = Path(template).read_text(encoding="utf-8", errors="replace")
-    if "model" in given:
-        model = Path(given["model"]).expanduser()
-        if (model / "run.json").is_file():
-            if not (model / "model").is_dir():
-                raise InputError(f"the run {model} has no model/ yet. Name a folder that `nanoverl export` has written")
-            given = _from_run(model) | given | {"model": str(model / "model")}
-        elif model.name == "model" and (model.parent / "run.json").is_file():
-            given = _from_run(model.parent) | given
-        elif model.parent.name == "models" and (model.parent.parent / "run.json").is_file():
-            given = _from_run(model.parent.parent) | given
-    try:
-        return kind.model_validate(given)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"--{str(first['loc'][0]).replace('_', '-')} is {first['input']!r}. {first['msg']}") from None
-
-
 def _from_run(run: Path) -> dict[str, Any]:
     """How the run prompted, stopped and graded. Its temperature and length are not taken: they belong to training."""
-    try:
-        config = OmegaConf.load(run / "config.yaml")
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"can't read how {run} was trained: {error}. Give --model a copy of its model/") from None
+    config = OmegaConf.create(read_config(run))
 
     def setting(key: str, default: Any) -> Any:
         value = OmegaConf.select(config, key)

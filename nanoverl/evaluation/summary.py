@@ -6,10 +6,10 @@ from pathlib import Path
 from statistics import fmean
 
 from nanoverl.data.pass_rates import PROBLEMS
-from nanoverl.evaluation.folder import FORMAT, SUMMARY, Record, Store, Tally
+from nanoverl.evaluation.folder import SUMMARY, Record, Store, Tally
 from nanoverl.evaluation.problems import Problem
 from nanoverl.evaluation.statistics import consensus, mean_interval
-from nanoverl.formats import atomic_path, json_line, write_json
+from nanoverl.formats import EVALUATION_FORMAT, atomic_path, json_line, write_json
 from nanoverl.rewards.rubric import THREADS
 from nanoverl.rewards.summary import k_values, pass_at_k
 
@@ -27,7 +27,7 @@ def write_summary(folder: Path, protocol: Record, sets: Mapping[str, Sequence[Pr
             for problem, tally in zip(problems, tallies, strict=True):
                 row = {"data": name, "problem": problem.id, "prompt": problem.prompt, "gold": problem.gold}
                 file.write(json_line(row | {"graded": tally.graded, "correct": tally.correct}))
-    summary = {"format": FORMAT, "protocol": protocol, "results": results, "speed": speed}
+    summary = {"format": EVALUATION_FORMAT, "protocol": protocol, "results": results, "speed": speed}
     write_json(folder / SUMMARY, summary)
     return summary
 

@@ -85,7 +85,7 @@ class Teacher(Collector):
                 reply = await self._draw(problem, number, slots, turns)
             except PromptRefused as refusal:
                 if not self._told_of_refusal:
-                    log.warning(f"\nA conversation ends early, as the server refuses its next turn: {refusal}")
+                    log.warning(f"A conversation ends early, as the server refuses its next turn: {refusal}")
                 self._told_of_refusal = True
                 return sample | {"status": "refused"}
         return None

@@ -9,7 +9,7 @@ from pathlib import Path
 from nanoverl.evaluation.folder import Record
 from nanoverl.evaluation.problems import Problem
 from nanoverl.evaluation.teacher import conversation
-from nanoverl.formats import atomic_path, json_line, user_columns
+from nanoverl.formats import atomic_path, json_line, json_lines_with_offsets, user_columns
 
 
 @dataclass
@@ -35,15 +35,13 @@ class Yield:
 
 def write_traces(out: Path, samples: Path, problems: Sequence[Problem], keep: int | None) -> Yield:
     """Rows follow the data's order, whichever reply came first. Memory holds offsets, and one trace at a time."""
-    result, offset = Yield(len(problems)), 0
+    result = Yield(len(problems))
     passed: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
     with samples.open("rb") as source, atomic_path(out) as scratch, scratch.open("w") as file:
-        for line in source:
-            sample = json.loads(line)
+        for offset, sample in json_lines_with_offsets(samples):
             result.statuses[sample["status"]] += 1
             if sample["correct"]:
                 passed[sample["data"], sample["problem"]][sample["sample"]] = offset
-            offset += len(line)
         for problem in problems:
             chosen = sorted(passed[problem.data, problem.id].items())[:keep]
             result.solved += bool(chosen)

@@ -17,8 +17,8 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from nanoverl.errors import InputError, RunError
+from nanoverl.generation.endpoints import api_base, api_key, auth_headers, excerpt, server_url, worth_retrying
 from nanoverl.generation.engine import PromptRefused, RequestFailed
-from nanoverl.generation.protocol import api_base, auth_headers, worth_retrying
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -33,17 +33,6 @@ _BUSY = (429, 503)
 class Patience:
     retries: int = 8
     timeout: float = 3600.0  # for one attempt
-
-
-def public_url(url: str) -> str:
-    """The API's base URL, without the credentials that it may hold."""
-    try:
-        parts = urlsplit(api_base(url))
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    except ValueError:
-        pass
-    raise InputError("--url must look like http://host:port or https://host/v1")
 
 
 @dataclass(frozen=True)
@@ -63,13 +52,13 @@ class Connection:
                     text = (await response.read()).decode(errors="replace")
                 if status == 200:
                     return read(json.loads(text))
-                cause = f"HTTP {status}: {_excerpt(text)}"
+                cause = f"HTTP {status}: {excerpt(text, api_key())}"
             except TimeoutError:
                 cause = f"no answer in time (--timeout is {self.patience.timeout:g} s)"
             except aiohttp.ClientError as error:
-                cause = f"{type(error).__name__}: {_excerpt(str(error))}"
+                cause = f"{type(error).__name__}: {excerpt(str(error), api_key())}"
             except (ValueError, LookupError, TypeError, AttributeError) as error:
-                cause = f"an unusable answer ({_excerpt(str(error))})"
+                cause = f"an unusable answer ({excerpt(str(error), api_key())})"
             if status in (401, 403):
                 raise InputError(f"{self.url} answers {cause}. Put its API key in OPENAI_API_KEY")
             if status in (404, 405) and body:
@@ -93,7 +82,7 @@ class Connection:
                     if response.status != 503:
                         return
                 if not announced:
-                    log.warning(f"Waiting for {self.url}, which has no model ready.")
+                    log.info(f"Waiting for {self.url}, which has no model ready.")
                 announced = True
             except (aiohttp.ClientError, TimeoutError) as error:
                 if (unreachable := unreachable + 1) == _CONNECT_ATTEMPTS:
@@ -105,19 +94,15 @@ class Connection:
 
 @contextlib.asynccontextmanager
 async def connect(url: str, patience: Patience) -> AsyncIterator[Connection]:
-    url = public_url(url)
+    if not (address := server_url(url)):
+        raise InputError("--url must look like http://host:port or https://host/v1")
+    url = api_base(address)
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),  # the caller limits the requests
         timeout=aiohttp.ClientTimeout(total=patience.timeout, sock_connect=30),
-        headers=auth_headers(),
+        headers=auth_headers(api_key()),
         trust_env=urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"),  # a proxy can't reach these
     ) as session:
         connection = Connection(session, url, patience)
         await connection.wait_until_ready()
         yield connection
-
-
-def _excerpt(text: str) -> str:
-    for header in auth_headers().values():  # some servers quote the key that they reject
-        text = text.replace(header.removeprefix("Bearer "), "[key]")
-    return " ".join(text.split())[:400]

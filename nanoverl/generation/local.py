@@ -5,11 +5,7 @@ Both get token ids and return token ids, as in training.
 
 import asyncio
 import contextlib
-import ctypes
 import os
-import signal
-import socket
-import subprocess
 import sys
 import threading
 from collections.abc import AsyncIterator, Iterable
@@ -19,15 +15,16 @@ from typing import Any
 
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from nanoverl.errors import InputError, RunError
+from nanoverl.errors import InputError, RunError, one_line
 from nanoverl.generation.client import finished_choice, sampling_fields
+from nanoverl.generation.endpoints import free_port, listens
 from nanoverl.generation.engine import Decoding, Generate, Messages, PromptRefused, Reply, opens_reasoning, renderer
 from nanoverl.generation.http import Patience, connect
 from nanoverl.generation.sampler import Sampling, sample
 from nanoverl.generation.text import end_token_ids, ends_at_stop, response_text
+from nanoverl.guardian import guarded
 
 _GATHER_SECONDS = 0.05  # for a batch's requests to come in
-_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class LocalModel:
             config = AutoConfig.from_pretrained(path, trust_remote_code=trust_remote_code).get_text_config()
             self.tokenizer = AutoTokenizer.from_pretrained(path, trust_remote_code=trust_remote_code)
         except (OSError, ValueError) as error:
-            raise InputError(f"can't load the model in {path}: {' '.join(str(error).split())}") from None
+            raise InputError(f"can't load the model in {path}: {one_line(error)}") from None
         self.context: int = getattr(config, "max_position_embeddings", None) or sys.maxsize
         self._render = renderer(decoding, self.tokenizer)
 
@@ -133,35 +130,21 @@ async def vllm_engine(
 
 @contextlib.asynccontextmanager
 async def _vllm_server(arguments: list[str], log: Path) -> AsyncIterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as placeholder:
-        port = placeholder.getsockname()[1]
-    command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", *arguments]
-    prctl = ctypes.CDLL(None).prctl
-    with log.open("ab") as output:
-        server = subprocess.Popen(
-            [*command, "--host=127.0.0.1", f"--port={port}"],
-            stdout=output,
-            stderr=output,
-            env={name: value for name, value in os.environ.items() if name != "VLLM_API_KEY"},
-            start_new_session=True,
-            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),  # frees the GPUs even if we are killed
-        )
-    try:
-        while not _listens(port):  # vLLM listens only once the model has loaded
+    host, port = "127.0.0.1", free_port("127.0.0.1")
+    command = [
+        sys.executable,
+        "-m",
+        "vllm.entrypoints.cli.main",
+        "serve",
+        *arguments,
+        f"--host={host}",
+        f"--port={port}",
+    ]
+    variables = {name: value for name, value in os.environ.items() if name != "VLLM_API_KEY"}
+    with log.open("ab") as output, guarded(command, stdout=output, stderr=output, env=variables) as server:
+        while not listens(host, port):  # vLLM listens only once the model has loaded
             if server.poll() is not None:
                 last_lines = "\n".join(log.read_text(errors="replace").splitlines()[-5:])
                 raise RunError(f"vLLM did not start:\n{last_lines}\nIts full log is {log}")
             await asyncio.sleep(0.2)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        server.terminate()
-        try:
-            server.wait(30)
-        except subprocess.TimeoutExpired:
-            os.killpg(server.pid, signal.SIGKILL)
-            server.wait()
-
-
-def _listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        yield f"http://{host}:{port}"

@@ -5,7 +5,6 @@ import contextlib
 import json
 import logging
 import math
-import os
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from typing import Any
 import aiohttp
 
 from nanoverl.errors import RunError
-from nanoverl.generation.protocol import worth_retrying
+from nanoverl.generation.endpoints import api_key, auth_headers, excerpt, worth_retrying
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +39,14 @@ class Servers:
 
     def __init__(self, urls: list[str], *, vocabulary: int, wait_seconds: float, deadline: float):
         self.urls, self.vocabulary, self.wait_seconds, self.deadline = urls, vocabulary, wait_seconds, deadline
-        self.key = os.environ.get(KEY, "").strip()
+        self.key = api_key(KEY)
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, force_close=True),  # a kept connection may be one that has closed
-            headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
+            headers=auth_headers(self.key),
         )
         self.weights: Weights | None = None
         self.ready: list[str] = []  # those of `urls` that lead to a worker with these weights
-        self.problems: dict[str, str] = {}
+        self.faults: dict[str, str] = {}
         self.outage: RunError | None = None
         self.requests: Counter[str] = Counter()
         self.syncing: asyncio.Task | None = None
@@ -90,7 +89,7 @@ class Servers:
                 raise _Retry(f"its sample is from the weights {version!r}, not {self.weights.version!r}")
             reason = facts["finish_reason"]
             if reason["type"] not in ("stop", "length") or reason.get("matched") == "NaN happened":
-                raise _Retry(f"it ended the sample with {self._excerpt(json.dumps(reason))}")
+                raise _Retry(f"it ended the sample with {excerpt(json.dumps(reason), self.key)}")
             entries = facts["output_token_logprobs"][: len(ids)]
             if not ids or [entry[1] for entry in entries] != ids or not all(math.isfinite(each[0]) for each in entries):
                 raise _Retry("its log-probabilities do not match its tokens")
@@ -105,7 +104,7 @@ class Servers:
         while not self.ready and not self.outage:
             await self._sync()
             if not self.ready and time.monotonic() > deadline:
-                causes = "; ".join(f"{url}: {cause}" for url, cause in self.problems.items())
+                causes = "; ".join(f"{url}: {cause}" for url, cause in self.faults.items())
                 self.outage = RunError(f"no SGLang server was ready for {self.wait_seconds:g} s ({causes})")
             elif not self.ready:
                 await asyncio.sleep(LOOK_SECONDS)
@@ -145,7 +144,9 @@ class Servers:
                 body = {"model_path": self.weights.folder, "weight_version": self.weights.version}
                 answer = await self._call(f"{url}/update_weights_from_disk", self.wait_seconds, body)
                 if not answer["success"]:
-                    raise RunError(f"{url} could not load {self.weights.folder}: {self._excerpt(answer['message'])}")
+                    raise RunError(
+                        f"{url} could not load {self.weights.folder}: {excerpt(answer['message'], self.key)}"
+                    )
             return True
         return False
 
@@ -154,7 +155,7 @@ class Servers:
         try:
             yield
         except _Retry as error:
-            self.problems[url] = str(error)
+            self.faults[url] = str(error)
         except (LookupError, TypeError) as error:
             self.outage = RunError(f"{url} does not answer as SGLang does ({error!r})")
         except RunError as error:  # a refusal, which waiting will not mend
@@ -170,13 +171,10 @@ class Servers:
         except TimeoutError:
             raise _Retry(f"no answer in {seconds:g} s") from None
         except (aiohttp.ClientError, ValueError) as error:
-            raise _Retry(f"{type(error).__name__}: {self._excerpt(str(error))}") from None
+            raise _Retry(f"{type(error).__name__}: {excerpt(str(error), self.key)}") from None
         if status == 404 and absent:
             return absent
         if worth_retrying(status):
-            raise _Retry(f"HTTP {status}: {self._excerpt(text)}")
+            raise _Retry(f"HTTP {status}: {excerpt(text, self.key)}")
         remedy = f". Put its API key into {KEY}" if status in (401, 403) else ""
-        raise RunError(f"{url} answers HTTP {status}: {self._excerpt(text)}{remedy}")
-
-    def _excerpt(self, text: str) -> str:
-        return " ".join((text.replace(self.key, "[key]") if self.key else text).split())[:300]
+        raise RunError(f"{url} answers HTTP {status}: {excerpt(text, self.key)}{remedy}")

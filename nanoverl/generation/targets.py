@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-_IMAGE = "<image>"
+from nanoverl.formats import IMAGE_MARK
+
 _SLOT = "\ue000"  # stands for an assistant's text while the template runs, which would strip its reasoning
 _EMPTY_REASONING = re.compile(r"<think>\s*</think>\s*$")  # Qwen3's template adds this where it sees none
 _CHATML = (
@@ -59,8 +60,8 @@ class Encoder:
         """Prompts and answers are split into tokens apart, as they are when the model is used."""
         if images and not self.processor:
             raise ValueError("it has images, and the model takes none")
-        if images and sum(message["content"].count(_IMAGE) for message in messages) != len(images):
-            raise ValueError(f"it has {len(images)} image(s), and another number of {_IMAGE} marks")
+        if images and sum(message["content"].count(IMAGE_MARK) for message in messages) != len(images):
+            raise ValueError(f"it has {len(images)} image(s), and another number of {IMAGE_MARK} marks")
         answers = [message["content"] for message in messages if message["role"] == "assistant"]
         if not answers:
             raise ValueError("it has no assistant turn")
@@ -117,5 +118,7 @@ class Encoder:
 
 
 def _parts(text: str, with_images: bool) -> list[dict[str, str]]:
-    pieces = filter(None, re.split(f"({_IMAGE})", text)) if with_images else [text]
-    return [{"type": "image"} if with_images and each == _IMAGE else {"type": "text", "text": each} for each in pieces]
+    pieces = filter(None, re.split(f"({IMAGE_MARK})", text)) if with_images else [text]
+    return [
+        {"type": "image"} if with_images and each == IMAGE_MARK else {"type": "text", "text": each} for each in pieces
+    ]

@@ -6,7 +6,7 @@ import re
 import time
 from typing import TYPE_CHECKING, Any
 
-from nanoverl.generation.protocol import api_base, auth_headers, worth_retrying
+from nanoverl.generation.endpoints import api_base, api_key, auth_headers, worth_retrying
 from nanoverl.grading.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def _request(method: str, url: str, body: Any = None, attempt: int = 1) -> Any:
     import httpx
 
     try:
-        response = _client().request(method, url, json=body, headers=auth_headers())
+        response = _client().request(method, url, json=body, headers=auth_headers(api_key()))
         if attempt == ATTEMPTS or not worth_retrying(response.status_code):
             return response.raise_for_status().json()
     except httpx.TransportError:

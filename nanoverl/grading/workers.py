@@ -79,12 +79,12 @@ class WorkerPool:
         worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
         _running[worker] = os.getpid()
         try:
-            succeeded, problem = _exchange(worker, self._setup, START_SECONDS)
+            succeeded, fault = _exchange(worker, self._setup, START_SECONDS)
         except (WorkerTimeout, WorkerError) as error:
-            succeeded, problem = False, str(error)
+            succeeded, fault = False, str(error)
         if not succeeded:
             _stop(worker)
-            raise WorkerError(f"a worker could not start: {problem}")
+            raise WorkerError(f"a worker could not start: {fault}")
         return worker
 
 

@@ -31,9 +31,8 @@ def silenced() -> Iterator[None]:
 
 def say(text: str) -> None:
     """Print above the progress bar. A closed terminal or pipe is no reason to lose a run."""
-    encoding = sys.stdout.encoding or "utf-8"
     with contextlib.suppress(OSError), tqdm.external_write_mode():
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print(text, flush=True)
 
 
 def tell_findings(findings: Iterable[Finding], told: set[str]) -> None:

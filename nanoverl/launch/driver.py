@@ -11,9 +11,10 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from nanoverl.config.cluster import is_local
 from nanoverl.errors import RunError
 from nanoverl.guardian import guarded
-from nanoverl.launch.environment import forks_workers, is_local, ray_home, set_ray_options
+from nanoverl.launch.environment import forks_workers, ray_home, set_ray_options
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,9 @@ from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
 
-from nanoverl.config.device import cluster_address
-from nanoverl.config.resources import ray_cpus
+from nanoverl.config.cluster import is_local, joins_cluster, ray_cpus
 from nanoverl.config.servers import serving_nodes, uses_servers
 from nanoverl.config.sft import is_sft
-from nanoverl.config.slurm import slurm_allocation
 from nanoverl.generation.sglang import KEY
 
 _NO_REPORTS = {
@@ -20,20 +18,6 @@ _NO_REPORTS = {
     "HF_UPDATE_DOWNLOAD_COUNTS": "0",  # `datasets` would report each local file that it loads
     "VLLM_NO_USAGE_STATS": "1",
 }
-
-
-def joins_cluster(config: DictConfig) -> bool:
-    return cluster_address(config.ray_kwargs.ray_init.get("address")) is not None
-
-
-def spans_slurm_nodes(config: DictConfig) -> bool:
-    """A job of one node is a local run."""
-    allocation = slurm_allocation()
-    return allocation is not None and allocation.nodes > 1 and not joins_cluster(config)
-
-
-def is_local(config: DictConfig) -> bool:
-    return not joins_cluster(config) and not spans_slurm_nodes(config)
 
 
 def usable_cores() -> int:

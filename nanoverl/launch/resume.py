@@ -26,7 +26,7 @@ def plan_start(config: DictConfig, identity: dict[str, Any], steps: int | None, 
     """The run folder's newest whole checkpoint comes first, so that a requeued job never repeats its start."""
     trainer, run = config.trainer, Path(config.trainer.default_local_dir)
     given, record, has_model = _given_checkpoint(trainer), read_run(run), (run / "model").is_dir()
-    before, trains = record.get("trains", {}), not trainer.get("val_only")
+    before, trains = record.get("identity", {}), not trainer.get("val_only")
     if has_model or any(damage(run, step) != UNFINISHED for step in checkpoint_steps(run)):
         if trainer.resume_mode == "disable":
             raise InputError(f"trainer.resume_mode=disable would train over what {run} holds. {_OWN_FOLDER}")

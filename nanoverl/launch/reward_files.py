@@ -6,7 +6,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from nanoverl.launch.environment import joins_cluster
+from nanoverl.config.cluster import joins_cluster
 from nanoverl.rewards.user_code import COPIES
 
 

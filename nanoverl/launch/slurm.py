@@ -17,8 +17,8 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from nanoverl.config.cluster import Allocation
 from nanoverl.config.servers import serving_nodes
-from nanoverl.config.slurm import Allocation
 from nanoverl.errors import RunError
 from nanoverl.generation.sglang import KEY
 from nanoverl.guardian import guarded

@@ -2,12 +2,12 @@
 
 import json
 import os
-import socket
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from nanoverl.generation.endpoints import free_port, listens
 from nanoverl.generation.sglang import KEY
 from nanoverl.guardian import guarded
 
@@ -18,8 +18,7 @@ def run_server(
     settings: dict[str, Any], ip: str, scratch: Path, tell: Callable[..., None], job_goes_on: Callable[[], bool]
 ) -> None:
     name = os.environ["SLURMD_NODENAME"]
-    with socket.create_server((ip, 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port(ip)
     options = scratch / "sglang.yaml"  # in a private folder: on a command line, every user could read the key
     options.write_text(f"api-key: {json.dumps(os.environ[KEY])}\n")
     places = {"MODEL": settings["model"], "HOST": ip, "PORT": port, "CONFIG": options}
@@ -31,15 +30,10 @@ def run_server(
             while server.poll() is None:
                 if not job_goes_on():
                     return
-                if not announced and (announced := _listens(ip, port)):
+                if not announced and (announced := listens(ip, port)):
                     tell(joined=name, server=f"http://{ip}:{port}")
         print(f"nanoverl.servers.command ended on {name}, with exit code {server.returncode}", flush=True)
         if not announced:
             return tell(lost=name, cause=f"nanoverl.servers.command ended with exit code {server.returncode}")
     while job_goes_on():  # other servers may do. If not, the trainer saves and stops
         pass
-
-
-def _listens(ip: str, port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((ip, port)) == 0

@@ -11,17 +11,16 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from nanoverl.config.slurm import slurm_allocation
+from nanoverl.config.cluster import slurm_allocation, spans_slurm_nodes
 from nanoverl.errors import Interrupted, RunError
 from nanoverl.launch.console import Progress, say, tell_findings
 from nanoverl.launch.driver import Driver
-from nanoverl.launch.environment import spans_slurm_nodes
 from nanoverl.launch.follow import Follower
 from nanoverl.launch.hooks import Hooks
 from nanoverl.launch.signals import Signals
 from nanoverl.launch.slurm import Cluster, slurm_cluster
 from nanoverl.report.diagnosis import grave_findings
-from nanoverl.runs.folder import SERVER_WEIGHTS, STOP
+from nanoverl.runs.folder import LOG, SERVER_WEIGHTS, STOP
 from nanoverl.runs.metrics import MetricsLog
 
 POLL_SECONDS = 0.1
@@ -38,7 +37,7 @@ class Recorder:
         self.settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
         self.feed = Follower(metrics_feed(config), from_start=True)
         self.feed.path.unlink(missing_ok=True)
-        self.log = Follower(metrics.path.with_name("train.log")) if verbose else None
+        self.log = Follower(metrics.path.with_name(LOG)) if verbose else None
         self.validates_first = config.trainer.get("val_before_train")
 
     def is_training(self) -> bool:
@@ -84,7 +83,7 @@ def supervise(
         stack.callback(shutil.rmtree, run / SERVER_WEIGHTS, ignore_errors=True)
         cluster = None
         if spans_slurm_nodes(config) and (job := slurm_allocation()):
-            cluster = stack.enter_context(slurm_cluster(config, job, run / "train.log"))
+            cluster = stack.enter_context(slurm_cluster(config, job, run / LOG))
         stack.callback(driver.process.terminate)
         try:
             while cluster and not cluster.is_ready():
@@ -92,7 +91,7 @@ def supervise(
             if cluster and cluster.servers:
                 config.nanoverl.servers.urls = cluster.servers
             variables = variables | {"VERL_FILE_LOGGER_PATH": str(recorder.feed.path)}
-            driver.run(config, variables, run / "train.log", cluster.address if cluster else None)
+            driver.run(config, variables, run / LOG, cluster.address if cluster else None)
             _watch(run, driver, cluster, recorder, hooks, signals)
         except RunError:
             if signal.SIGTERM in signals.received:  # Slurm and systemd send it to Ray's processes too

@@ -13,17 +13,17 @@ from pathlib import Path
 from omegaconf import DictConfig, OmegaConf
 
 from nanoverl.config import Composed
+from nanoverl.config.cluster import slurm_allocation
 from nanoverl.config.sft import is_sft, model_section
-from nanoverl.config.slurm import slurm_allocation
 from nanoverl.errors import InputError, Interrupted, RunError, root_cause
 from nanoverl.formats import write_text
-from nanoverl.launch.check import check
-from nanoverl.launch.check.report import Report
+from nanoverl.generation.models import is_remote, locate_model
+from nanoverl.launch.check import check_inputs, check_launch
+from nanoverl.launch.check.result import Preflight
 from nanoverl.launch.console import Progress, before_and_after, say, tell_findings
 from nanoverl.launch.driver import Driver, waiting_driver
 from nanoverl.launch.follow import Follower
 from nanoverl.launch.hooks import Hooks
-from nanoverl.launch.inputs import is_remote, locate_model
 from nanoverl.launch.resume import Start, plan_start
 from nanoverl.launch.reward_files import send_reward_files
 from nanoverl.launch.signals import Signals, catching_signals
@@ -32,7 +32,7 @@ from nanoverl.launch.supervise import POLL_SECONDS, Recorder, feed_rows, metrics
 from nanoverl.report import write_report
 from nanoverl.runs.checkpoints import checkpoint_metrics, checkpoint_steps, roll_back
 from nanoverl.runs.export import export_model
-from nanoverl.runs.folder import STOP, locked, read_run, stop_requested, write_run
+from nanoverl.runs.folder import CONFIG, LOG, STOP, locked, read_run, stop_requested, write_run
 from nanoverl.runs.metrics import MetricsLog, read_metrics
 from nanoverl.runs.rollouts import drop_rollouts_after
 
@@ -41,22 +41,22 @@ def train(composed: Composed, *, verbose: bool = False) -> None:
     """This sets environment variables of the process, and handles its signals while it runs."""
     users_environment = dict(os.environ)
     with catching_signals() as signals, contextlib.ExitStack() as stack:
-        drivers: list[Driver] = []
-        report = check(
-            composed, before_training=lambda config: drivers.append(stack.enter_context(waiting_driver(config)))
-        )
-        say(report.text(details=verbose))
-        report.raise_errors()
-        config, run = report.config, Path(report.config.trainer.default_local_dir)
+        result = check_launch(composed, about_to_train=True)
+        if not result.errors:  # no downloads for a run that can't start here
+            driver = stack.enter_context(waiting_driver(result.config))
+            check_inputs(result)
+        say(result.text(details=verbose))
+        result.raise_errors()
+        config, run = result.config, Path(result.config.trainer.default_local_dir)
         stack.enter_context(locked(run))
-        hooks = stack.enter_context(contextlib.closing(Hooks(run, config.nanoverl.on_save, users_environment, say)))
-        start = plan_start(config, report.identity, report.steps, read_all=True)
+        hooks = stack.enter_context(contextlib.closing(Hooks(run, config.nanoverl.on_save, users_environment)))
+        start = plan_start(config, result.identity, result.steps, read_all=True)
         for notice in start.notices:
             say(f"warning: {notice}")
         if start.finished:
             say(f"{run} has already finished, at step {start.step}. For a new run, change trainer.default_local_dir.")
         else:
-            _train(composed, report, start, drivers[0], hooks, signals, verbose)
+            _train(result, start, driver, hooks, signals, verbose)
         while hooks.advance():
             time.sleep(POLL_SECONDS)
     if not config.trainer.get("val_only"):
@@ -65,28 +65,26 @@ def train(composed: Composed, *, verbose: bool = False) -> None:
         say(line)
 
 
-def _train(
-    composed: Composed, report: Report, start: Start, driver: Driver, hooks: Hooks, signals: Signals, verbose: bool
-) -> None:
-    config, run = report.config, Path(report.config.trainer.default_local_dir)
-    steps, evaluate_only = report.steps, config.trainer.get("val_only")
-    earlier, name = read_run(run) if start.step else {}, model_section(composed.config).path
+def _train(result: Preflight, start: Start, driver: Driver, hooks: Hooks, signals: Signals, verbose: bool) -> None:
+    config, run = result.config, Path(result.config.trainer.default_local_dir)
+    steps, evaluate_only = result.steps, config.trainer.get("val_only")
+    earlier, name = read_run(run) if start.step else {}, model_section(result.as_given).path
     # A resumed run keeps its reference model, even if the hub's branch has moved on.
     folder = locate_model(name, earlier.get("model_commit") or config.nanoverl.model_revision, weights=True)
     commit = None if Path(name).expanduser().is_dir() or is_remote(name) else Path(folder).name
     model_section(config).path = folder
-    write_text(run / "config.yaml", OmegaConf.to_yaml(composed.config))
+    write_text(run / CONFIG, OmegaConf.to_yaml(result.as_given))
     wandb_id = earlier.get("wandb_id") or secrets.token_hex(8)
     planned = None if evaluate_only else steps  # or a validation alone would mark the training as finished
     told: set[str] = set()
     with (
         _reporting(run, told),
-        _recording_status(run, trains=report.identity, steps=planned, wandb_id=wandb_id, model_commit=commit),
+        _recording_status(run, identity=result.identity, steps=planned, wandb_id=wandb_id, model_commit=commit),
     ):
         metrics = _go_back_to(config, start)
-        if _point_verl_at(report, start, metrics):
+        if _point_verl_at(result, start, metrics):
             opening = f"Resuming from step {start.step}" if start.step else "Starting"
-            say(f"{opening}. verl's log: {_short(run / 'train.log')}")
+            say(f"{opening}. verl's log: {_short(run / LOG)}")
             wandb = {"WANDB_RUN_ID": wandb_id, "WANDB_RESUME": "allow"}
             variables = {name: os.environ.get(name, value) for name, value in wandb.items()}
             with contextlib.closing(Progress(start.step, steps)) as progress:
@@ -111,12 +109,12 @@ def _go_back_to(config: DictConfig, start: Start) -> MetricsLog:
     return MetricsLog(run, start.step, unstored)
 
 
-def _point_verl_at(report: Report, start: Start, metrics: MetricsLog) -> bool:
+def _point_verl_at(result: Preflight, start: Start, metrics: MetricsLog) -> bool:
     """Returns whether verl has anything to do. A resumed run validates first only if its step still lacks that."""
-    trainer, schedule = report.config.trainer, report.schedule
+    trainer, schedule = result.config.trainer, result.schedule
     trainer.resume_mode = "resume_path" if start.checkpoint else "disable"
     trainer.resume_from_path = start.checkpoint and str(start.checkpoint)
-    if trainer.get("val_only") or is_sft(report.config) or not (schedule and metrics.rows):
+    if trainer.get("val_only") or is_sft(result.config) or not (schedule and metrics.rows):
         return trainer.get("val_only") or not schedule or start.step < schedule.steps
     at_end = start.step >= schedule.steps
     due = schedule.test_freq > 0 and (at_end or start.step % schedule.test_freq == 0)
@@ -144,7 +142,7 @@ def _recording_status(run: Path, **fields: object) -> Iterator[None]:
         write_run(run, "interrupted")
         raise
     except Exception as error:
-        log = run / "train.log"
+        log = run / LOG
         cause = _cause(error, log)
         with contextlib.suppress(OSError):  # the disk may be full
             write_run(run, "failed", error=cause)

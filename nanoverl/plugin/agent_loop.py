@@ -13,7 +13,7 @@ from nanoverl.errors import root_cause
 from nanoverl.generation.text import end_token_ids, ends_at_stop
 from nanoverl.plugin.records import extra_info
 from nanoverl.rewards import Score
-from nanoverl.rewards.rows import rollout_for_row
+from nanoverl.rewards.rows import rollout_from_verl
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class RubricAgentLoop(SingleTurnAgentLoop):
 
     def _failure(self, error: Exception, row: dict[str, Any], *, with_log_probs: bool) -> AgentLoopOutput:
         """A stand-in that carries the cause to the trainer. V1 would drop the rollout and say nothing."""
-        rollout = rollout_for_row(row, self.config.data.reward_fn_key, response="")
+        rollout = rollout_from_verl(row, self.config.data.reward_fn_key, response="")
         terms = dict.fromkeys(self.config.nanoverl.rewards)
         score = Score(None, terms, "error", failures={"generation": root_cause(error)})
         version = max(int(row["global_steps"]) - 1, 0)

@@ -9,7 +9,7 @@ from verl.trainer.ppo.utils import Role
 from verl.trainer.ppo.v1.trainer_base import PPOTrainer
 from verl.utils.debug import marked_timer
 
-from nanoverl.config.servers import REMOTE_ROLLOUT
+from nanoverl.config.servers import uses_servers
 from nanoverl.errors import RunError, root_cause
 from nanoverl.plugin.reference import RefreshingWorker
 from nanoverl.plugin.saving import SafeSaves
@@ -20,7 +20,7 @@ class Lifecycle(SafeSaves, PPOTrainer):
     asleep = False
 
     def _setup(self) -> None:
-        if self.config.actor_rollout_ref.rollout.name == REMOTE_ROLLOUT:
+        if uses_servers(self.config):
             from nanoverl.plugin.remote import start_client
 
             self.server_client = start_client(self.config)

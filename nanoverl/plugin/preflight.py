@@ -23,6 +23,7 @@ from nanoverl.config.device import CPU_ROLLOUT
 from nanoverl.config.servers import REMOTE_ROLLOUT
 from nanoverl.config.sft import is_sft, model_section
 from nanoverl.config.tree import ACTOR, ROLLOUT
+from nanoverl.errors import one_line
 from nanoverl.plugin.agent_loop import builder_model_type
 
 # Wherever TRL is installed, verl imports one of these. TRL 1.20 has neither.
@@ -88,7 +89,7 @@ def _try_kl(key: str, kind: str) -> None:
 def _innermost(error: BaseException) -> str:
     while error.__cause__:  # Hydra wraps what a dataclass raises
         error = error.__cause__
-    return " ".join(str(error).split()) or f"it fails `{traceback.extract_tb(error.__traceback__)[-1].line}`"
+    return one_line(error) or f"it fails `{traceback.extract_tb(error.__traceback__)[-1].line}`"
 
 
 def load_model_config(config: DictConfig) -> Any:

@@ -26,7 +26,7 @@ MAX_REQUESTS = 4096
 SHARD_BYTES = 4 << 30  # what the first rank holds in memory at a time
 
 
-class Client:
+class ServersActor:
     """The one Ray actor that talks to the servers. To verl it is each replica's server."""
 
     async def start(self, config: DictConfig) -> None:
@@ -71,7 +71,7 @@ class Client:
 
 
 def start_client(config: DictConfig) -> Any:
-    client = ray.remote(Client).options(name=CLIENT, num_cpus=0, max_concurrency=MAX_REQUESTS).remote()
+    client = ray.remote(ServersActor).options(name=CLIENT, num_cpus=0, max_concurrency=MAX_REQUESTS).remote()
     ray.get(client.start.remote(config))
     return client
 

@@ -10,7 +10,7 @@ from verl.experimental.reward_loop.reward_manager.base import RewardManagerBase
 from nanoverl.config.rewards import build_rubric
 from nanoverl.generation.text import response_text
 from nanoverl.plugin.records import extra_info
-from nanoverl.rewards.rows import rollout_for_row
+from nanoverl.rewards.rows import rollout_from_verl
 
 SCORING_THREADS = 256  # enough that rollouts waiting for a slow grader don't hold up the others
 
@@ -31,7 +31,7 @@ class RubricRewardManager(RewardManagerBase):
         prompt, response = item.batch["prompts"], item.batch["responses"]
         response_ids = response[: int(item.batch["attention_mask"][-len(response) :].sum())].tolist()
         from_loop = item.non_tensor_batch.get("tool_extra_fields") or {}
-        rollout = rollout_for_row(
+        rollout = rollout_from_verl(
             item.non_tensor_batch,
             self.source_key,
             prompt=self.tokenizer.decode(prompt[: item.non_tensor_batch.get("prompt_len")].tolist()),

@@ -5,8 +5,8 @@ from omegaconf import DictConfig, OmegaConf
 from verl.trainer.main_ppo import TaskRunnerV1, run_ppo
 from verl.utils.device import auto_set_device, get_resource_name
 
+from nanoverl.config.cluster import CPUS_PER_RANK, ray_cpus
 from nanoverl.config.device import CPU_ROLLOUT
-from nanoverl.config.resources import CPUS_PER_RANK, ray_cpus
 from nanoverl.errors import RunError
 
 

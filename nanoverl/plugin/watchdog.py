@@ -6,7 +6,7 @@ from typing import Any
 
 import ray
 
-from nanoverl.errors import RunError
+from nanoverl.errors import RunError, one_line
 
 CHECK_SECONDS = 5
 
@@ -23,7 +23,7 @@ def watch_workers(buffer: Any, workers: Callable[[], list]) -> None:
             try:
                 ray.get(answered)
             except ray.exceptions.ActorDiedError as error:
-                raise RunError(f"an agent loop worker died: {' '.join(str(error).split())}") from None
+                raise RunError(f"an agent loop worker died: {one_line(error)}") from None
             except ray.exceptions.ActorUnavailableError:
                 pass  # it may come back
             pings = pings or [worker.__ray_ready__.remote() for worker in workers()]

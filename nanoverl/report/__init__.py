@@ -9,7 +9,7 @@ from nanoverl.formats import write_text
 from nanoverl.report.diagnosis import diagnose
 from nanoverl.report.finding import Finding
 from nanoverl.report.page import render
-from nanoverl.report.sources import read_sources
+from nanoverl.report.subjects import read_subjects
 from nanoverl.runs.rollouts import ALL_STEPS
 
 
@@ -27,10 +27,10 @@ def write_report(folders: Sequence[Path], out: Path | None = None, *, steps: ran
     path = Path(out).expanduser() if out else folders[0] / "report.html"
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {path} must name an .html file")
-    sources = read_sources(folders, steps)
-    findings = [finding for source in sources for finding in diagnose(source)]
+    subjects = read_subjects(folders, steps)
+    findings = [finding for subject in subjects for finding in diagnose(subject)]
     try:
-        write_text(path, render(sources, findings))
+        write_text(path, render(subjects, findings))
     except OSError as error:
         raise InputError(f"can't write {path}: {error.strerror}. Choose another --out") from None
     return Report(path, findings)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nanoverl.report.series import matching, points
-from nanoverl.report.sources import Source
+from nanoverl.report.subjects import Subject
 from nanoverl.report.trends import VALIDATION_ACCURACY
 
 # A title, the unit, and the metrics. The pattern's group names each line.
@@ -28,41 +28,41 @@ _AFTER_TERMS = (
 _LABELS = {"rollouts": "training", "testing": "validation", "gen": "generation"}
 
 
-def charts(sources: Sequence[Source]) -> list[dict[str, Any]]:
+def charts(subjects: Sequence[Subject]) -> list[dict[str, Any]]:
     """Charts with no line are left out."""
-    names = [dict.fromkeys(key for row in source.metrics for key in row) for source in sources]
+    names = [dict.fromkeys(key for row in subject.metrics for key in row) for subject in subjects]
     keys = [{key: None for each in names for key in each}]
     terms = matching(keys, r"reward/(?!total$)([^/]+)").values()
     term_charts = [(f"Term: {term}", "unweighted", f"reward/({re.escape(term)})") for term in terms]
     # With one of verl's own reward managers there is no rubric, and verl's score is the only one.
     own_score = [] if "reward/total" in keys[0] else [("Total reward", "", r"critic/(score)/mean")]
     every = [
-        {"title": title, "unit": unit, "axis": "step", "lines": list(_lines(sources, matching(keys, pattern)))}
+        {"title": title, "unit": unit, "axis": "step", "lines": list(_lines(subjects, matching(keys, pattern)))}
         for title, unit, pattern in (*own_score, *_BEFORE_TERMS, *term_charts, *_AFTER_TERMS)
     ]
-    every.insert(0, {"title": "pass@k", "unit": "share", "axis": "k", "lines": list(_pass_at_k(sources))})
-    every.insert(0, {"title": "pass@1 and its 95% interval", "unit": "share", "lines": list(_intervals(sources))})
+    every.insert(0, {"title": "pass@k", "unit": "share", "axis": "k", "lines": list(_pass_at_k(subjects))})
+    every.insert(0, {"title": "pass@1 and its 95% interval", "unit": "share", "lines": list(_intervals(subjects))})
     return [chart for chart in every if chart["lines"]]
 
 
-def _lines(sources: Sequence[Source], labels: dict[str, str]) -> Iterator[dict[str, Any]]:
-    for number, source in enumerate(sources):
+def _lines(subjects: Sequence[Subject], labels: dict[str, str]) -> Iterator[dict[str, Any]]:
+    for number, subject in enumerate(subjects):
         for key, label in labels.items():
-            if some := points(source.metrics, key):
+            if some := points(subject.metrics, key):
                 steps, values = [step for step, _ in some], [float(f"{value:.4g}") for _, value in some]
                 name = _LABELS.get(label, label).replace("val-aux/", "validation on ")
-                yield {"source": number, "label": name, "x": steps, "y": values}
+                yield {"subject": number, "label": name, "x": steps, "y": values}
 
 
-def _pass_at_k(sources: Sequence[Source]) -> Iterator[dict[str, Any]]:
-    for number, source in enumerate(sources):
-        for name, result in source.results.items():
+def _pass_at_k(subjects: Sequence[Subject]) -> Iterator[dict[str, Any]]:
+    for number, subject in enumerate(subjects):
+        for name, result in subject.results.items():
             if scores := {int(k): result[key] for key, k in matching([result], r"pass@(\d+)").items()}:
-                yield {"source": number, "label": name, "x": list(scores), "y": list(scores.values())}
+                yield {"subject": number, "label": name, "x": list(scores), "y": list(scores.values())}
 
 
-def _intervals(sources: Sequence[Source]) -> Iterator[dict[str, Any]]:
-    for number, source in enumerate(sources):
-        if scored := {name: result for name, result in source.results.items() if result.get("pass@1_ci95")}:
+def _intervals(subjects: Sequence[Subject]) -> Iterator[dict[str, Any]]:
+    for number, subject in enumerate(subjects):
+        if scored := {name: result for name, result in subject.results.items() if result.get("pass@1_ci95")}:
             scores, ends = ([result[key] for result in scored.values()] for key in ("pass@1", "pass@1_ci95"))
-            yield {"source": number, "label": "pass@1", "x": list(scored), "y": scores, "intervals": ends}
+            yield {"subject": number, "label": "pass@1", "x": list(scored), "y": scores, "intervals": ends}

@@ -10,7 +10,7 @@ from nanoverl.report.finding import Finding
 from nanoverl.report.labels import wrong_labels
 from nanoverl.report.sample import Group
 from nanoverl.report.series import WINDOW, Rows, points, recent
-from nanoverl.report.sources import Source
+from nanoverl.report.subjects import Subject
 from nanoverl.report.trends import setting, trend_findings, weights
 from nanoverl.rewards.rubric import CORRECTNESS
 
@@ -19,12 +19,12 @@ CUT_OFF, UNANSWERED, FLAT_GROUPS, FAILED, GRAVELY_FAILED = 0.5, 0.3, 0.8, 0.01, 
 PATIENCE_STEPS, PATIENCE_PROMPTS = 10, 64
 
 
-def diagnose(source: Source) -> list[Finding]:
-    if source.is_run:
-        found = _run_findings(source.metrics, source.config, source.groups, live=source.status == "running")
+def diagnose(subject: Subject) -> list[Finding]:
+    if subject.is_run:
+        found = _run_findings(subject.metrics, subject.config, subject.groups, live=subject.status == "running")
     else:
-        found = _evaluation_findings(source)
-    return [replace(finding, source=source.name) for finding in (*found, *wrong_labels(source.groups))]
+        found = _evaluation_findings(subject)
+    return [replace(finding, subject=subject.name) for finding in (*found, *wrong_labels(subject.groups))]
 
 
 def grave_findings(metrics_rows: Rows, config: Tree) -> list[Finding]:
@@ -59,15 +59,15 @@ def _lost_answers(rows: Rows, config: Tree) -> Iterator[Finding]:
         yield _answers_not_found(lost.value, lost.when, "`nanoverl.rewards.accuracy.require_box` and `nanoverl.stop`")
 
 
-def _evaluation_findings(source: Source) -> Iterator[Finding]:
-    for name, result in source.results.items():
+def _evaluation_findings(subject: Subject) -> Iterator[Finding]:
+    for name, result in subject.results.items():
         cut, where = result.get("truncated") or 0, f"on {name}"
         if result.get("missing") or result.get("bad_gold"):
             evidence = f"On {name}, {result['missing']} sample(s) are missing and {result['bad_gold']} gold(s) are bad."
             remedy = "Run the same command again for the first, and correct the rows with the status `bad_gold`."
             yield Finding("grader_failures", "Some samples have no verdict", evidence, remedy)
         if cut > CUT_OFF:
-            yield _cut_off(cut, where, f"Raise `--max-tokens` (now {source.config.get('max_tokens')}).")
+            yield _cut_off(cut, where, f"Raise `--max-tokens` (now {subject.config.get('max_tokens')}).")
         if (share := _unanswered_share(result.get("no_answer") or 0, cut)) >= UNANSWERED:
             yield _answers_not_found(share, where, "`--require-box` and `--in-reasoning`")
 

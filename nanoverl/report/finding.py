@@ -12,7 +12,7 @@ class Finding:
     evidence: str
     remedy: str
     grave: bool = False
-    source: str = ""  # the name of the run or evaluation
+    subject: str = ""  # the name of the run or evaluation
 
     def __str__(self) -> str:
         return f"{self.title}. {self.evidence} {self.remedy}".replace("`", "")  # the page sets these parts as code

@@ -34,12 +34,12 @@ function traces(chart) {
   return chart.lines.flatMap((line) => {
     // One run has a colour for each metric. Several have a colour each, and a dash for each metric.
     const index = labels.indexOf(line.label), sparse = line.x.length <= 30;
-    const color = overlay ? cycle(COLORS, line.source) : (chart.title === "Groups" && MEANINGS[line.label]) || cycle(COLORS, index);
+    const color = overlay ? cycle(COLORS, line.subject) : (chart.title === "Groups" && MEANINGS[line.label]) || cycle(COLORS, index);
     const trace = {
       x: line.x, y: line.y, name: plain(line.label), legendgroup: String(index), mode: sparse ? "lines+markers" : "lines",
       showlegend: line === chart.lines.find((other) => other.label === line.label),
       line: { color, width: 1.7, dash: overlay ? cycle(DASHES, index) : "solid" }, marker: { size: 5, color }, cliponaxis: false,
-      hovertemplate: `%{meta} %{y:${chart.unit === "share" ? ".1%" : ".4~g"}}`, meta: overlay ? plain(data.names[line.source]) : "",
+      hovertemplate: `%{meta} %{y:${chart.unit === "share" ? ".1%" : ".4~g"}}`, meta: overlay ? plain(data.names[line.subject]) : "",
     };
     if (line.intervals) {
       const [below, above] = [0, 1].map((end) => line.intervals.map((ends, at) => Math.abs(ends[end] - line.y[at])));
@@ -72,7 +72,7 @@ function draw(chart) {
 }
 
 function showCharts() {
-  document.querySelectorAll(".swatch").forEach((node) => (node.style.background = cycle(COLORS, node.dataset.source)));
+  document.querySelectorAll(".swatch").forEach((node) => (node.style.background = cycle(COLORS, node.dataset.subject)));
   const longest = Math.max(0, ...data.charts.flatMap((chart) => chart.lines.map((line) => line.x.length)));
   $("smoother").hidden = longest <= 30;
   $("smoothing").value = longest > 200 ? 0.9 : 0;
@@ -142,7 +142,7 @@ function showMore() {
 const marks = (group, row) => [row.status, row.truncated && "truncated", group.suspect && "suspect gold"].filter(Boolean);
 
 function filter() {
-  const [groups, section, status, text] = [data.groups[$("source").selectedIndex], $("section").value, $("status").value, $("search").value];
+  const [groups, section, status, text] = [data.groups[$("subject").selectedIndex], $("section").value, $("status").value, $("search").value];
   pattern = text ? new RegExp(`(${text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i") : null;
   found = groups.filter((group) => !section || group.section === section).map((group) => {
     const anyText = !pattern || has(group.prompt) || has(group.gold);
@@ -154,18 +154,18 @@ function filter() {
   showMore();
 }
 
-function chooseSource() {
-  const groups = data.groups[$("source").selectedIndex];
+function chooseSubject() {
+  const groups = data.groups[$("subject").selectedIndex];
   const options = (id, all, values) => $(id).replaceChildren(new Option(all, ""), ...[...new Set(values)].map((value) => new Option(value, value)));
   options("section", groups.some((group) => /^(step|validation) \d+$/.test(group.section)) ? "Every step" : "All data", groups.map((group) => group.section));
   options("status", "Every status", groups.flatMap((group) => group.rows.flatMap((row) => marks(group, row))).sort());
   filter();
 }
 
-$("source").append(...data.names.map((name) => new Option(name)));
-$("source").hidden = data.names.length === 1;
-$("source").onchange = chooseSource;
+$("subject").append(...data.names.map((name) => new Option(name)));
+$("subject").hidden = data.names.length === 1;
+$("subject").onchange = chooseSubject;
 $("section").onchange = $("status").onchange = $("search").oninput = filter;
 $("more").onclick = showMore;
-chooseSource();
+chooseSubject();
 showCharts();

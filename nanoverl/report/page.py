@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
-from nanoverl.config.tree import MODEL, get, leaves
+from nanoverl.config.sft import model_key
+from nanoverl.config.tree import get, leaves
 from nanoverl.report.charts import charts
 from nanoverl.report.finding import Finding
 from nanoverl.report.labels import suspects
 from nanoverl.report.sample import sample, script_json
-from nanoverl.report.sources import Source
+from nanoverl.report.subjects import Subject
 
 ROLLOUT_BYTES = 12_000_000  # of the whole page, which its runs share. plotly.js takes about 5 MB more
 
 
-def render(sources: Sequence[Source], findings: Sequence[Finding]) -> str:
+def render(subjects: Sequence[Subject], findings: Sequence[Finding]) -> str:
     from jinja2 import Environment, StrictUndefined
     from plotly.offline import get_plotlyjs
 
@@ -25,16 +26,19 @@ def render(sources: Sequence[Source], findings: Sequence[Finding]) -> str:
     )
     scripts = [get_plotlyjs(), script]
     shown = [
-        sample(source.groups, [each.group for each in suspects(source.groups)], ROLLOUT_BYTES // len(sources))
-        for source in sources
+        sample(subject.groups, [each.group for each in suspects(subject.groups)], ROLLOUT_BYTES // len(subjects))
+        for subject in subjects
     ]
-    data = {"names": [source.name for source in sources], "charts": charts(sources), "groups": shown}
+    data = {"names": [subject.name for subject in subjects], "charts": charts(subjects), "groups": shown}
     page = Environment(autoescape=True, undefined=StrictUndefined).from_string(template)
     html = page.render(
-        sources=sources,
-        models=[get(source.config, f"{MODEL}.path" if source.is_run else "model") for source in sources],
+        subjects=subjects,
+        models=[
+            get(subject.config, f"{model_key(subject.config)}.path" if subject.is_run else "model")
+            for subject in subjects
+        ],
         findings=findings,
-        differences=[differences([each for each in sources if each.is_run == is_run]) for is_run in (True, False)],
+        differences=[differences([each for each in subjects if each.is_run == is_run]) for is_run in (True, False)],
         style=style,
         scripts=scripts,
         # Only these two scripts may run, so markup that slipped into the page would still do nothing.
@@ -44,9 +48,9 @@ def render(sources: Sequence[Source], findings: Sequence[Finding]) -> str:
     return html.encode(errors="replace").decode()  # model text may hold lone surrogates
 
 
-def differences(sources: Sequence[Source]) -> dict[str, Any]:
-    """The names of the sources, and their values for each setting on which they don't all agree."""
-    settings = [dict(leaves("", source.config)) for source in sources]
+def differences(subjects: Sequence[Subject]) -> dict[str, Any]:
+    """The names of the subjects, and their values for each setting on which they don't all agree."""
+    settings = [dict(leaves("", subject.config)) for subject in subjects]
     values = {key: [each.get(key, "(not set)") for each in settings] for key in sorted(set().union(*settings))}
     differing = {key: row for key, row in values.items() if any(value != row[0] for value in row)}
-    return {"names": [source.name for source in sources], "settings": differing}
+    return {"names": [subject.name for subject in subjects], "settings": differing}

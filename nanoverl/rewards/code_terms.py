@@ -1,7 +1,7 @@
 """The built-in terms on programs, named as in open-r1. Each is None on a row without tests."""
 
 from nanoverl.grading.code.blocks import fenced_blocks, language_named
-from nanoverl.grading.code.problem import tests_language
+from nanoverl.grading.code.suite import tests_language
 from nanoverl.grading.verdict import Verdict
 from nanoverl.rewards.rollout import Rollout
 from nanoverl.rewards.tags import strict_format

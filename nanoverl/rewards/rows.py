@@ -15,14 +15,14 @@ TEST_COLUMNS = ("tests", "verification_info")
 PROMPT_COLUMNS = ("prompt", "input", "problem", "question")
 
 
-def rollout_for_row(row: Mapping[str, Any], source_key: str, **generated: Any) -> Rollout:
+def rollout_from_verl(row: Mapping[str, Any], source_key: str, **generated: Any) -> Rollout:
     """A rollout of the problem in a row of verl's. `generated` holds its response, prompt, tokens and truncated."""
     gold, tests = gold_and_tests(row.get("reward_model"))
     source = str(row.get(source_key) or "")
     return Rollout(gold=gold, tests=tests, data_source=source, extra=user_columns(row.get("extra_info")), **generated)
 
 
-def rollout_from_row(row: Mapping[str, Any], *, in_reasoning: bool = False, needs_gold: bool = False) -> Rollout:
+def rollout_from_columns(row: Mapping[str, Any], *, in_reasoning: bool = False, needs_gold: bool = False) -> Rollout:
     """Columns are found by name, in any case. All of them reach the terms as `Rollout.extra`."""
     named = {str(key).strip().lower().replace(" ", "_"): value for key, value in row.items()}
     for columns in (RESPONSE_COLUMNS, (*GOLD_COLUMNS, *TEST_COLUMNS, "reward_model"))[: 1 + needs_gold]:
@@ -59,7 +59,7 @@ def rollouts_from_trl(
         row = {key: each[index] for key, each in lists.items()} | {"prompt": prompt, "response": completion}
         if (ids := row.pop("completion_ids", None)) is not None:
             row["tokens"] = len(ids)
-        rollouts.append(rollout_from_row(row, in_reasoning=bool(row.get("in_reasoning")), needs_gold=needs_gold))
+        rollouts.append(rollout_from_columns(row, in_reasoning=bool(row.get("in_reasoning")), needs_gold=needs_gold))
     return rollouts
 
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import yaml
 
-from nanoverl.config.sft import is_sft
-from nanoverl.config.tree import MODEL, get
+from nanoverl.config.sft import is_sft, model_key
+from nanoverl.config.tree import get
 from nanoverl.runs.metrics import read_metrics
 
 _SCORES = ("val-core/", "val/loss")
 
 
 def model_card(run: Path, step: int, config: dict[str, Any]) -> str:
-    base = str(get(config, "model.path" if is_sft(config) else f"{MODEL}.path") or "")
+    base = str(get(config, f"{model_key(config)}.path") or "")
     on_hub = bool(re.fullmatch(r"[\w.-]+/[\w.-]+", base)) and not Path(base).exists()
     header = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": ["nanoverl", "verl"]}
     files = get(config, "data.train_files") or []

@@ -10,17 +10,16 @@ import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
-import yaml
-
-from nanoverl.config.sft import is_sft
-from nanoverl.config.tree import MODEL, get
+from nanoverl.config.sft import model_key
+from nanoverl.config.tree import get
 from nanoverl.errors import InputError, RunError
 from nanoverl.formats import write_json
+from nanoverl.generation.models import model_class
 from nanoverl.guardian import guarded
 from nanoverl.runs.card import model_card
 from nanoverl.runs.checkpoints import checkpoint_path, checkpoint_steps, damage
+from nanoverl.runs.folder import exported_model, read_config
 
 
 def find_checkpoint(source: Path, step: int | None = None) -> tuple[Path, int]:
@@ -38,7 +37,7 @@ def find_checkpoint(source: Path, step: int | None = None) -> tuple[Path, int]:
     for each in steps if step is None else [step]:
         if not (fault := damage(run, each, part="actor/")):
             if faults:
-                logging.getLogger(__name__).warning(f"warning: passing over {'; '.join(faults)}")
+                logging.getLogger(__name__).warning(f"passing over {'; '.join(faults)}")
             return run, each
         faults.append(f"global_step_{each}: {fault}")
     raise InputError(f"{run} has no whole checkpoint to export ({'; '.join(faults)})")
@@ -47,11 +46,11 @@ def find_checkpoint(source: Path, step: int | None = None) -> tuple[Path, int]:
 def export_model(source: Path, *, step: int | None = None, out: Path | None = None) -> Path:
     """`out`, by default RUN/models/step_N, is replaced only once the new model is whole."""
     run, step = find_checkpoint(source, step)
-    out = (out or run / "models" / f"step_{step}").expanduser().absolute()
+    out = (out or exported_model(run, step)).expanduser().absolute()
     _require_replaceable(out)
     actor = checkpoint_path(run, step) / "actor"
-    config = yaml.safe_load((run / "config.yaml").read_text()) if (run / "config.yaml").is_file() else {}
-    trust_remote_code = bool(get(config, "model.trust_remote_code" if is_sft(config) else f"{MODEL}.trust_remote_code"))
+    config = read_config(run)
+    trust_remote_code = bool(get(config, f"{model_key(config)}.trust_remote_code"))
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
         model = Path(scratch, "model")
@@ -95,12 +94,6 @@ def _merge_shards(actor: Path, model: Path, trust_remote_code: bool) -> None:
     if merger.returncode:
         cause = (errors.strip().splitlines() or [f"exit code {merger.returncode}"])[-1]
         raise RunError(f"verl's merger could not export {actor}: {cause}")
-
-
-def model_class(hf_config: Any) -> Any:
-    from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
-
-    return AutoModelForImageTextToText if hasattr(hf_config, "vision_config") else AutoModelForCausalLM
 
 
 def _merge_adapter(model: Path, trust_remote_code: bool) -> None:

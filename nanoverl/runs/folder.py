@@ -1,4 +1,4 @@
-"""A run's `run.json`, its lock, and the request that it stop."""
+"""A run's folder: its `run.json` and config, where its models go, its lock, and the request that it stop."""
 
 import contextlib
 import fcntl
@@ -11,10 +11,13 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from nanoverl.errors import InputError
-from nanoverl.formats import write_json
+import yaml
 
-FORMAT = 1
+from nanoverl.config.tree import Tree
+from nanoverl.errors import InputError
+from nanoverl.formats import RUN_FORMAT, refuse_newer, write_json
+
+CONFIG, LOG = "config.yaml", "train.log"
 SERVER_WEIGHTS = "server_weights"  # the folder from which remote servers load the current step
 STOP = "STOP"  # a file of this name asks the trainer to finish its step, save and exit
 _PACKAGES = ("nanoverl", "verl", "torch", "ray", "transformers", "vllm", "math-verify")
@@ -27,9 +30,30 @@ def read_run(run: Path) -> dict[str, Any]:
         record = json.loads(path.read_text()) if path.is_file() else {}
     except ValueError as error:
         raise InputError(f"{path} is damaged ({error}). Remove it to go on from the checkpoints") from None
-    if record.get("format", FORMAT) > FORMAT:
-        raise InputError(f"{run} has format {record['format']}, from a newer nanoverl. Upgrade to open it")
+    refuse_newer(run, record.get("format", RUN_FORMAT), RUN_FORMAT)
     return record
+
+
+def read_config(run: Path) -> Tree:
+    """The config with which the run was last started, or nothing for a folder that has none."""
+    path = run / CONFIG
+    try:
+        config = yaml.safe_load(path.read_bytes()) if path.is_file() else {}
+    except yaml.YAMLError:
+        config = None
+    if not isinstance(config, dict):
+        raise InputError(f"{path} is damaged. Restore it, or remove it to go on without")
+    return config
+
+
+def exported_model(run: Path, step: int) -> Path:
+    return run / "models" / f"step_{step}"
+
+
+def run_of_model(model: Path) -> Path | None:
+    """The run whose `model/` or `models/step_N` this is."""
+    run = model.parent if model.name == "model" else model.parent.parent if model.parent.name == "models" else None
+    return run if run and (run / "run.json").is_file() else None
 
 
 def write_run(run: Path, status: str, **fields: Any) -> None:
@@ -39,7 +63,7 @@ def write_run(run: Path, status: str, **fields: Any) -> None:
         with contextlib.suppress(PackageNotFoundError):
             versions[package] = version(package)
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    current = {"format": FORMAT, "status": status, "error": None, "updated": now, "versions": versions}
+    current = {"format": RUN_FORMAT, "status": status, "error": None, "updated": now, "versions": versions}
     write_json(run / "run.json", {"started": now} | read_run(run) | current | fields)
 
 

@@ -1,17 +1,19 @@
 """`metrics.jsonl`: one flat object for each step."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from nanoverl.formats import json_line, write_text
+from nanoverl.errors import InputError
+from nanoverl.formats import json_line, read_json_lines, write_text
 
 
 def read_metrics(run: Path) -> list[dict[str, Any]]:
-    """The whole rows. A last line without its end is being written, or was cut off by a kill."""
     path = run / "metrics.jsonl"
-    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+    try:
+        return [row | {"step": int(row["step"])} for row in read_json_lines(path)]
+    except (LookupError, TypeError):
+        raise InputError(f"{path} has a line that is not a step's metrics. Delete that line") from None
 
 
 class MetricsLog:

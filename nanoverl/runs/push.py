@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nanoverl.errors import InputError, RunError
+from nanoverl.errors import InputError, RunError, one_line
 
 
 def check_repository(repository: str) -> None:
@@ -35,6 +35,6 @@ def push_model(model: Path, repository: str, step: int, *, branch_per_step: bool
             delete_patterns="model*.safetensors*",  # earlier weights may have been split into other files
         )
     except (OSError, httpx.HTTPError, RuntimeError) as error:
-        cause = " ".join(str(error).split())
-        raise RunError(f"the upload to {repository} failed, and the model is kept in {model}: {cause}") from None
+        cause = one_line(error)
+        raise RunError(f"the upload to {repository} failed: {cause}") from None
     return f"{created}/tree/{branch}"

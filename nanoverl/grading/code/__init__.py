@@ -1,6 +1,6 @@
 """Grade a program by running it.
 
-`problem` and `asserts` read the tests, and `blocks` finds the program. One of the `runners` runs it: here under
+`suite` and `asserts` read the tests, and `blocks` finds the program. One of the `runners` runs it: here under
 `isolation`, or on a `remote` service, with `sandbox` either way. `compare` or `checkers` judge the result,
 and `feedback` words a failure for the program's author.
 """
@@ -11,13 +11,13 @@ from nanoverl.grading.code.blocks import last_program
 from nanoverl.grading.code.checkers import checker_scores
 from nanoverl.grading.code.compare import output_difference, result_difference
 from nanoverl.grading.code.feedback import show_test
-from nanoverl.grading.code.problem import BadTests, Case, Problem, read_problem, tests_problem
 from nanoverl.grading.code.runners import Runner, runner_for
 from nanoverl.grading.code.sandbox.jobs import Job, Outcome, SandboxError
+from nanoverl.grading.code.suite import BadTests, Case, Suite, read_suite, tests_fault
 from nanoverl.grading.reasoning import final_part
 from nanoverl.grading.verdict import Status, Verdict
 
-__all__ = ["grade_code", "tests_problem"]
+__all__ = ["grade_code", "tests_fault"]
 
 
 def grade_code(
@@ -31,33 +31,33 @@ def grade_code(
     runner = runner_for(sandbox, sandbox_workers)
     program = None
     try:
-        problem = read_problem(tests)
-        program = last_program(final_part(response, in_reasoning) or "", problem.language)
+        suite = read_suite(tests)
+        program = last_program(final_part(response, in_reasoning) or "", suite.language)
         if program is None:
-            return Verdict("no_answer", detail=f"no closed ```{problem.language} block", total=len(problem.cases))
-        return _grade(program, problem, runner)
+            return Verdict("no_answer", detail=f"no closed ```{suite.language} block", total=len(suite.cases))
+        return _grade(program, suite, runner)
     except BadTests as error:
         return Verdict("bad_gold", program, str(error))
     except (SandboxError, OSError) as error:
         return Verdict("error", program, str(error))
 
 
-def _grade(program: str, problem: Problem, runner: Runner) -> Verdict:
-    runs = tuple(case.run for case in problem.cases)
-    outcomes = runner(Job(problem.language, program, runs, problem.seconds, problem.memory_mib, problem.files))
-    results = list(zip(problem.cases, outcomes, strict=True))
-    if problem.checker:
+def _grade(program: str, suite: Suite, runner: Runner) -> Verdict:
+    runs = tuple(case.run for case in suite.cases)
+    outcomes = runner(Job(suite.language, program, runs, suite.seconds, suite.memory_mib, suite.files))
+    results = list(zip(suite.cases, outcomes, strict=True))
+    if suite.checker:
         answers = [(case, outcome.stdout) for case, outcome in results if not outcome.failure]
-        checked = iter(checker_scores(problem, answers, runner))
+        checked = iter(checker_scores(suite, answers, runner))
         scores = [0.0 if outcome.failure else next(checked) for outcome in outcomes]
         reasons = [each.failure or f"the checker gave {score:g}" for each, score in zip(outcomes, scores, strict=True)]
     else:
-        reasons = [outcome.failure or _difference(case, outcome, problem.tolerance) or "" for case, outcome in results]
+        reasons = [outcome.failure or _difference(case, outcome, suite.tolerance) or "" for case, outcome in results]
         scores = [float(not reason) for reason in reasons]
 
     failed = [index for index, score in enumerate(scores) if score < 1]
-    earned = sum(subtask.points * min(scores[index] for index in subtask.cases) for subtask in problem.subtasks)
-    counts = len(scores) - len(failed), len(scores), earned / sum(subtask.points for subtask in problem.subtasks)
+    earned = sum(subtask.points * min(scores[index] for index in subtask.cases) for subtask in suite.subtasks)
+    counts = len(scores) - len(failed), len(scores), earned / sum(subtask.points for subtask in suite.subtasks)
     if not failed:
         return Verdict("correct", program, "", *counts)
     status: Status = "timeout" if outcomes[failed[0]].timed_out else "wrong"

@@ -1,7 +1,7 @@
 """What the author of a failing program is told, so that it can try again."""
 
-from nanoverl.grading.code.problem import Case
 from nanoverl.grading.code.sandbox.jobs import Outcome
+from nanoverl.grading.code.suite import Case
 from nanoverl.grading.verdict import Verdict
 
 SHOWN_CHARACTERS = 1000  # a test's input can be megabytes

@@ -13,7 +13,8 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from nanoverl.generation.protocol import worth_retrying
+from nanoverl.errors import one_line
+from nanoverl.generation.endpoints import worth_retrying
 from nanoverl.grading.code.sandbox.client import FOLDER
 from nanoverl.grading.code.sandbox.jobs import COMPILE_SECONDS, Job, Outcome, SandboxError
 
@@ -92,7 +93,7 @@ def _retried(attempt: Callable[[], list[Outcome]], service: str, number: int = 1
     except Exception as error:  # the clients raise many kinds, and a garbled reply adds more
         if number == ATTEMPTS or isinstance(error, _Refused):
             kind = "" if isinstance(error, _Refused | SandboxError) else f"{type(error).__name__}: "
-            raise SandboxError(f"{service} failed: {kind}{' '.join(str(error).split())}") from None
+            raise SandboxError(f"{service} failed: {kind}{one_line(error)}") from None
     time.sleep(BACKOFF_SECONDS * 2 ** (number - 1))
     return _retried(attempt, service, number + 1)
 

@@ -9,13 +9,13 @@ from typing import Any
 
 from nanoverl.grading.math.compare import equal
 from nanoverl.grading.math.extract import find_answer, last_box, marked_answer
-from nanoverl.grading.math.gold import BadGold, alternatives, gold_problem
+from nanoverl.grading.math.gold import BadGold, alternatives, gold_fault
 from nanoverl.grading.math.structure import has_parts
 from nanoverl.grading.reasoning import final_part
 from nanoverl.grading.verdict import Verdict
 from nanoverl.grading.workers import WorkerError, WorkerTimeout
 
-__all__ = ["final_part", "gold_problem", "grade_math", "last_box", "marked_answer"]
+__all__ = ["final_part", "gold_fault", "grade_math", "last_box", "marked_answer"]
 
 
 def grade_math(
@@ -28,8 +28,8 @@ def grade_math(
     """
     try:
         golds = alternatives(gold)
-    except BadGold as problem:
-        return Verdict("bad_gold", detail=str(problem))
+    except BadGold as fault:
+        return Verdict("bad_gold", detail=str(fault))
     final = final_part(response or "", in_reasoning) or ""
     in_parts = final.count("\\boxed") > 1 and any(map(has_parts, golds))
     answer = find_answer(final, require_box=require_box, truncated=truncated, in_parts=in_parts)

@@ -25,12 +25,12 @@ class BadGold(ValueError):
     """The gold can't be graded. The message says why."""
 
 
-def gold_problem(gold: Any) -> str | None:
+def gold_fault(gold: Any) -> str | None:
     """Why this gold can't be graded, or None if it can. It starts no worker."""
     try:
         alternatives(gold)
-    except BadGold as problem:
-        return str(problem)
+    except BadGold as fault:
+        return str(fault)
     return None
 
 
@@ -40,14 +40,14 @@ def alternatives(gold: Any) -> list[str]:
         gold = list(gold) if gold.ndim else gold.tolist()
     if not isinstance(gold, list | tuple):
         return [_as_text(gold)]
-    usable, problem = [], BadGold("it is an empty list")
+    usable, fault = [], BadGold("it is an empty list")
     for item in gold:
         try:
             usable.append(_as_text(item))
         except BadGold as error:
-            problem = error
+            fault = error
     if not usable:
-        raise problem
+        raise fault
     return usable
 
 

@@ -9,14 +9,13 @@ import xxhash
 
 from nanoverl.data.presets import preset_name
 from nanoverl.data.tokens import count_prompt_tokens
-from nanoverl.errors import InputError
+from nanoverl.errors import InputError, one_line
 from nanoverl.formats import json_line
-from nanoverl.launch.check.report import Report
-from nanoverl.launch.inputs import is_remote
+from nanoverl.generation.models import is_remote
+from nanoverl.launch.check.result import Preflight
 
 Messages = Sequence[Mapping[str, Any]]
 Render = Callable[[Messages], list[int]]
-SHOWN_CHARACTERS = 1500
 _TEMPLATE_SLACK = 16  # for tokens that differ where a message meets the template
 _LOADERS = {".parquet": "parquet", ".json": "json", ".jsonl": "json"}
 
@@ -32,24 +31,24 @@ class Row:
         return " ".join(" ".join(str(each["content"]) for each in self.messages if each["role"] != "system").split())
 
 
-def load_data(report: Report, split: str) -> list[Row] | None:
+def load_data(result: Preflight, split: str) -> list[Row] | None:
     import datasets
 
-    config = report.config.data
+    config = result.config.data
     files = list(config[f"{split}_files"])
     if config.custom_cls.path or any(map(is_remote, files)):
-        report.warnings.append(f"data.{split}_files were not checked, as they are remote or read by data.custom_cls")
+        result.warnings.append(f"data.{split}_files were not checked, as they are remote or read by data.custom_cls")
         return None
-    errors_before, tables = len(report.errors), {}
+    errors_before, tables = len(result.errors), {}
     for file in files:
-        with report.collecting():
+        with result.collecting():
             tables[file] = _load_file(file, config.prompt_key)
-    if len(report.errors) > errors_before:
+    if len(result.errors) > errors_before:
         return None
     try:
         datasets.concatenate_datasets(list(tables.values()))
     except ValueError:
-        report.errors.append(
+        result.errors.append(
             f"data.{split}_files differ in schema, so verl can't join them. Run each through `nanoverl prepare`"
         )
         return None
@@ -59,7 +58,7 @@ def load_data(report: Report, split: str) -> list[Row] | None:
         table = tables[file].select_columns([name for name in wanted if name in tables[file].column_names])
         rows += [Row(f"{file}, row {number}", each[config.prompt_key], each) for number, each in enumerate(table, 1)]
     if broken := [row for row in rows if not _are_messages(row.messages)]:
-        report.errors.append(f"{len(broken)} prompt(s) are not a list of chat messages, the first in {broken[0].place}")
+        result.errors.append(f"{len(broken)} prompt(s) are not a list of chat messages, the first in {broken[0].place}")
         return None
     return rows[: limit if (limit := config[f"{split}_max_samples"] or 0) > 0 else None]
 
@@ -83,9 +82,7 @@ def _load_file(file: str, prompt_key: str) -> Any:
     try:
         table = datasets.load_dataset(_LOADERS[Path(file).suffix], data_files=file)["train"]
     except Exception as error:  # `datasets` has no common base class for its failures
-        raise InputError(
-            f"{file} is empty or can't be read: {' '.join(str(error.__cause__ or error).split())}"
-        ) from None
+        raise InputError(f"{file} is empty or can't be read: {one_line(error.__cause__ or error)}") from None
     check_format(table.data.schema, Path(file))
     if not len(table):
         raise InputError(f"{file} has no rows")
@@ -104,29 +101,29 @@ def _are_messages(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(complete)
 
 
-def check_data(report: Report, data: dict[str, list[Row]], entries: Sequence[str]) -> None:
-    config = report.config
+def check_data(result: Preflight, data: dict[str, list[Row]], entries: Sequence[str]) -> None:
+    config = result.config
     if entries and any(config.nanoverl.presets.values()) and not any(map(preset_name, entries)):
-        report.notices.append("nanoverl.presets words only presets: your files' prompts stay as they were prepared")
+        result.notices.append("nanoverl.presets words only presets: your files' prompts stay as they were prepared")
     if len(data) < 2 or config.nanoverl.allow_overlap:
         return
     trained = {row.question for row in data["train"]}
     if list(config.data.train_files) == list(config.data.val_files):
-        report.warnings.append(
+        result.warnings.append(
             "data.val_files are the training files: with full overlap, validation shows no generalisation"
         )
     elif shared := [row for row in data["val"] if row.question in trained]:
-        report.errors.append(
+        result.errors.append(
             f"training and validation overlap in {len(shared)} problem(s), the first in {shared[0].place}. Remove them "
             "with `nanoverl prepare --decontaminate`, or set nanoverl.allow_overlap=true"
         )
 
 
 def check_prompts(
-    report: Report, data: dict[str, list[Row]], tokenizer: Any, make_builder: Callable[[], Render]
+    result: Preflight, data: dict[str, list[Row]], tokenizer: Any, make_builder: Callable[[], Render]
 ) -> tuple[Render, dict[str, list[Row]]]:
     """Return the function that renders a prompt, and the rows that verl will keep."""
-    config = report.config.data
+    config = result.config.data
     if not tokenizer.chat_template:
         raise InputError(
             "the model has no chat template. Set actor_rollout_ref.model.custom_chat_template, as r1_zero_math does"
@@ -139,8 +136,7 @@ def check_prompts(
             f"verl can't build a prompt with this model's template: {type(error).__name__}: {error}"
         ) from None
     if examples:
-        shown = "".join(each if each.isprintable() or each in "\n\t" else repr(each)[1:-1] for each in examples[0])
-        report.details.append("A prompt as the model sees it:\n  | " + shown[:SHOWN_CHARACTERS].replace("\n", "\n  | "))
+        result.show("A prompt as the model sees it", examples[0])
 
     kept = {}
     for split, rows in data.items():
@@ -155,11 +151,11 @@ def check_prompts(
                 f"{config.max_prompt_length} (the longest has {too_long[longest]} tokens: {rows[longest].place})"
             )
             if not config.filter_overlong_prompts:
-                report.errors.append(
+                result.errors.append(
                     f"{found}. verl would cut off their start: raise it, or set data.filter_overlong_prompts=true"
                 )
             else:
-                (report.warnings if kept[split] else report.errors).append(f"{found}, and will be left out")
+                (result.warnings if kept[split] else result.errors).append(f"{found}, and will be left out")
     return render, kept
 
 

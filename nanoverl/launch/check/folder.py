@@ -6,34 +6,33 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import xxhash
 from omegaconf import DictConfig, OmegaConf
 
 from nanoverl.config.servers import uses_servers
 from nanoverl.config.sft import is_sft, model_section
 from nanoverl.errors import InputError
-from nanoverl.launch.check.report import Report
+from nanoverl.generation.models import model_class, weights_digest
+from nanoverl.launch.check.result import Preflight
 from nanoverl.launch.inputs import data_entries
 from nanoverl.launch.resume import plan_start
-from nanoverl.runs.export import model_class
 
 _GIB = 1 << 30
 
 
-def check_folder(report: Report, as_given: DictConfig, digest: str | None) -> None:
-    run = Path(report.config.trainer.default_local_dir)
+def check_folder(result: Preflight, digest: str | None) -> None:
+    run = Path(result.config.trainer.default_local_dir)
     if not (_nearest_existing(run).is_dir() and os.access(_nearest_existing(run), os.W_OK)):
         raise InputError(f"can't write to the run folder {run}. Choose another trainer.default_local_dir")
-    report.identity = _identity(as_given, digest)
-    start = plan_start(report.config, report.identity, report.steps, read_all=False)
-    report.details += start.notices + ([f"Resumes from {start.checkpoint}"] if start.checkpoint else [])
+    result.identity = _identity(result.as_given, digest)
+    start = plan_start(result.config, result.identity, result.steps, read_all=False)
+    result.details += start.notices + ([f"Resumes from {start.checkpoint}"] if start.checkpoint else [])
 
 
 def _identity(config: DictConfig, digest: str | None) -> dict[str, Any]:
     name = str(model_section(config).path)
     return {
         "model": str(path.resolve()) if (path := Path(name).expanduser()).exists() else name,
-        "model_digest": _weights_digest(path),
+        "model_digest": weights_digest(path),
         "model_revision": config.nanoverl.model_revision,
         "data": data_entries(config, "train"),
         "data_digest": digest,
@@ -41,25 +40,14 @@ def _identity(config: DictConfig, digest: str | None) -> dict[str, Any]:
     }
 
 
-def _weights_digest(folder: Path) -> str | None:
-    """A folder's model may have been replaced. A few pieces of each file show that, at little cost."""
-    digest, files = xxhash.xxh3_64(), sorted(folder.glob("*.safetensors")) or sorted(folder.glob("*.bin"))
-    for path in files:
-        with path.open("rb") as file:
-            for eighth in range(1, 8):
-                file.seek(path.stat().st_size * eighth // 8)
-                digest.update(file.read(1 << 16))
-    return digest.hexdigest() if files else None
-
-
 def _nearest_existing(path: Path) -> Path:
     return next(each for each in (path, *path.parents) if each.exists())
 
 
-def check_disk(report: Report, hf_config: Any, with_critic: bool) -> None:
-    config, trainer = report.config, report.config.trainer
+def check_disk(result: Preflight, hf_config: Any, with_critic: bool) -> None:
+    config, trainer = result.config, result.config.trainer
     parameters = _count_parameters(hf_config)
-    if not parameters or not report.schedule or trainer.get("val_only"):
+    if not parameters or not result.schedule or trainer.get("val_only"):
         return
     model, actor = model_section(config), config if is_sft(config) else config.actor_rollout_ref.actor
     keep_key = "max_ckpt_to_keep" if is_sft(config) else "max_actor_ckpt_to_keep"
@@ -68,7 +56,7 @@ def check_disk(report: Report, hf_config: Any, with_critic: bool) -> None:
     sizes = {"model": 4, "hf_model": 4, "optimizer": 0 if model.lora_rank else 8}
     each = parameters * sum(size for part, size in sizes.items() if part in contents)
     each += 4 * parameters * bool(OmegaConf.select(config, "nanoverl.reference_refresh.every"))
-    saves = math.ceil(report.schedule.steps / report.schedule.save_freq)
+    saves = math.ceil(result.schedule.steps / result.schedule.save_freq)
 
     def at_once(keep: int | None) -> int:
         return min(saves, keep + 1) if keep else saves  # a new one is written before an old one goes
@@ -79,13 +67,13 @@ def check_disk(report: Report, hf_config: Any, with_critic: bool) -> None:
     needed += 4 * parameters * uses_servers(config)  # two steps' weights
     run = Path(trainer.default_local_dir)
     free = shutil.disk_usage(_nearest_existing(run)).free
-    report.details.append(
+    result.details.append(
         f"Disk: checkpoints and the model take up to {needed / _GIB:.1f} GiB of {free / _GIB:.0f} free"
     )
     if needed > free + sum(
         file.stat().st_size for file in (*run.glob("global_step_*/*/*.pt"), *run.glob("models/*/*"))
     ):
-        report.errors.append(
+        result.errors.append(
             f"checkpoints will take {needed / _GIB:.0f} GiB of disk, and {run} has {free / _GIB:.0f} GiB free. "
             f"Lower trainer.{keep_key}, or put trainer.default_local_dir on a larger disk"
         )

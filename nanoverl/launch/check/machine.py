@@ -5,13 +5,12 @@ from importlib.util import find_spec
 
 from omegaconf import OmegaConf
 
+from nanoverl.config.cluster import joins_cluster, slurm_allocation
 from nanoverl.config.device import count_gpus
 from nanoverl.config.servers import serving_nodes
 from nanoverl.config.sft import model_section
-from nanoverl.config.slurm import slurm_allocation
 from nanoverl.config.tree import ROLLOUT
-from nanoverl.launch.check.report import Report
-from nanoverl.launch.environment import joins_cluster
+from nanoverl.launch.check.result import Preflight
 
 _ENGINE_INSTALL = {
     "vllm": 'Install it with `pip install ".[vllm]"` in nanoverl\'s folder (see docs/gpu.md)',
@@ -19,50 +18,48 @@ _ENGINE_INSTALL = {
 }
 
 
-def check_machine(report: Report, about_to_train: bool) -> None:
-    config, trainer = report.config, report.config.trainer
+def check_machine(result: Preflight, about_to_train: bool) -> None:
+    config, trainer = result.config, result.config.trainer
     engine = OmegaConf.select(config, f"{ROLLOUT}.name")
     allocation = None if joins_cluster(config) else slurm_allocation()
     serving = serving_nodes(config)
     if allocation and trainer.nnodes + serving > allocation.nodes:
         needs = f"trainer.nnodes={trainer.nnodes}" + (f" and nanoverl.servers.nodes={serving}" if serving else "")
-        report.errors.append(f"the Slurm job's {allocation.nodes} node(s) are too few for {needs}")
+        result.errors.append(f"the Slurm job's {allocation.nodes} node(s) are too few for {needs}")
     if serving and not allocation:
-        (report.errors if about_to_train else report.warnings).append(
+        (result.errors if about_to_train else result.warnings).append(
             "nanoverl.servers.nodes needs a Slurm job, without RAY_ADDRESS. Or give nanoverl.servers.urls"
         )
     if allocation and about_to_train and int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
-        report.errors.append("run nanoverl once, not through srun: it starts the other nodes itself")
+        result.errors.append("run nanoverl once, not through srun: it starts the other nodes itself")
     if trainer.device == "cpu":
         precision = f", {config.actor_rollout_ref.rollout.dtype}" if engine else ""
-        report.facts.append(f"Device: CPU, {trainer.nnodes * trainer.n_gpus_per_node} rank(s){precision}")
+        result.facts.append(f"Device: CPU, {trainer.nnodes * trainer.n_gpus_per_node} rank(s){precision}")
         return
-    report.facts.append(
+    result.facts.append(
         f"Device: {trainer.nnodes} node(s) of {trainer.n_gpus_per_node} GPU(s)" + f", with {engine}" * bool(engine)
     )
     if joins_cluster(config):  # the run asks the cluster what it has
         return
 
-    problems, gpus = [], count_gpus()
+    faults, gpus = [], count_gpus()
     if trainer.nnodes > 1 and not allocation:
-        problems.append(f"trainer.nnodes={trainer.nnodes} needs a Slurm job or RAY_ADDRESS. Or set trainer.nnodes=1")
+        faults.append(f"trainer.nnodes={trainer.nnodes} needs a Slurm job or RAY_ADDRESS. Or set trainer.nnodes=1")
     if gpus == 0:
-        problems.append(
-            "this recipe needs GPUs, and torch sees none here. To try it on the CPU, add trainer.device=cpu"
-        )
+        faults.append("this recipe needs GPUs, and torch sees none here. To try it on the CPU, add trainer.device=cpu")
     elif gpus < trainer.n_gpus_per_node:
-        problems.append(
+        faults.append(
             f"this recipe needs {trainer.n_gpus_per_node} GPUs, and there are {gpus}: set trainer.n_gpus_per_node"
         )
     if engine in _ENGINE_INSTALL and not find_spec(engine):
-        problems.append(f"{engine} is not installed. {_ENGINE_INSTALL[engine]}")
+        faults.append(f"{engine} is not installed. {_ENGINE_INSTALL[engine]}")
     attention = model_section(config).override_config.get("attn_implementation", "flash_attention_2")
     if attention == "flash_attention_2" and not (find_spec("flash_attn") or find_spec("torch_npu")):
-        problems.append(
+        faults.append(
             "flash-attn is not installed. Build it with `pip install flash-attn==2.8.3 --no-build-isolation`, or see "
             "docs/gpu.md for a ready wheel and for doing without"
         )
     if about_to_train:
-        report.errors += problems
+        result.errors += faults
     else:
-        report.warnings += [f"to train on this machine: {problem}" for problem in problems]
+        result.warnings += [f"to train on this machine: {fault}" for fault in faults]

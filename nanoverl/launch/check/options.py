@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 
 from nanoverl.config.shortcuts import why_recompute_log_probs, why_train_on_all_rollouts
 from nanoverl.config.tree import ABSENT, ACTOR, MODEL, REF, ROLLOUT
-from nanoverl.launch.check.report import Report
+from nanoverl.launch.check.result import Preflight
 
 _COUNTS = (
     *("data.train_batch_size", "data.max_prompt_length", "data.max_response_length", "reward.num_workers"),
@@ -53,8 +53,8 @@ _MODES = ("sync", "colocate_async", "separate_async")
 _NEED_GROUPS = ("grpo", "rloo", "opo", "gpg", "gdpo", "reinforce_plus_plus_baseline")
 
 
-def check_ranges(report: Report) -> None:
-    config = report.config
+def check_ranges(result: Preflight) -> None:
+    config = result.config
 
     def present(keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
         """The tables have the keys of both trainers."""
@@ -63,19 +63,19 @@ def check_ranges(report: Report) -> None:
 
     for key, value in present((*_COUNTS, *_SFT_COUNTS, *_OPTIONAL_COUNTS)):
         if not (type(value) is int and value >= 1) and not (value is None and key in _OPTIONAL_COUNTS):
-            report.errors.append(f"{key} must be a whole number of at least 1, not {value}")
+            result.errors.append(f"{key} must be a whole number of at least 1, not {value}")
     ranges = _RANGES | ({"nanoverl.max_sampler_kl": _NOT_NEGATIVE} if config.nanoverl.get("max_sampler_kl") else {})
     for key, value in present(ranges):
         holds, wording = ranges[key]
         if not (isinstance(value, int | float) and math.isfinite(value) and holds(value)):
-            report.errors.append(f"{key} must be {wording}, not {value}")
+            result.errors.append(f"{key} must be {wording}, not {value}")
     for key, value in present(("trainer.default_local_dir", f"{MODEL}.path", "model.path")):
         if not (isinstance(value, str) and value):
-            report.errors.append(f"{key} must be a path, not {value!r}")
+            result.errors.append(f"{key} must be a path, not {value!r}")
 
 
-def check_options(report: Report) -> None:
-    config, trainer = report.config, report.config.trainer
+def check_options(result: Preflight) -> None:
+    config, trainer = result.config, result.config.trainer
     actor, model, rollout = (OmegaConf.select(config, key) for key in (ACTOR, MODEL, ROLLOUT))
     estimator, reward_model = str(config.algorithm.adv_estimator), config.reward.reward_model
     needs_v1 = {
@@ -123,24 +123,24 @@ def check_options(report: Report) -> None:
             actor.strategy == "megatron" and model.lora.rank > 0
         ),
     }
-    report.errors += [message for message, applies in errors.items() if applies]
-    report.warnings += [message for message, applies in warnings.items() if applies]
+    result.errors += [message for message, applies in errors.items() if applies]
+    result.warnings += [message for message, applies in warnings.items() if applies]
 
 
-def check_checkpoint_options(report: Report) -> None:
+def check_checkpoint_options(result: Preflight) -> None:
     refused = {"async_save": "verl never says when such a save is whole", "save_lora_only": "verl can't export it"}
     for section in (f"{ACTOR}.checkpoint", "critic.checkpoint", "checkpoint"):
         for name, reason in refused.items():
-            if OmegaConf.select(report.config, f"{section}.{name}"):
-                report.errors.append(f"{section}.{name} is not supported, as {reason}. Set it to false")
+            if OmegaConf.select(result.config, f"{section}.{name}"):
+                result.errors.append(f"{section}.{name} is not supported, as {reason}. Set it to false")
 
 
-def check_reference_refresh(report: Report) -> None:
-    config, refresh = report.config, report.config.nanoverl.reference_refresh
+def check_reference_refresh(result: Preflight) -> None:
+    config, refresh = result.config, result.config.nanoverl.reference_refresh
     actor, model, reference = (OmegaConf.select(config, key) for key in (ACTOR, MODEL, REF))
     if not refresh.every:
         if refresh.alpha != 1:
-            report.errors.append("nanoverl.reference_refresh.alpha has no effect without its `every`")
+            result.errors.append("nanoverl.reference_refresh.alpha has no effect without its `every`")
         return
     needs = {
         f"a reference: set {ACTOR}.use_kl_loss=true": actor.use_kl_loss or config.algorithm.use_kl_in_reward,
@@ -151,13 +151,13 @@ def check_reference_refresh(report: Report) -> None:
             and actor.fsdp_config.fsdp_size == reference.fsdp_config.fsdp_size
         ),
     }
-    report.errors += [f"nanoverl.reference_refresh needs {need}" for need, met in needs.items() if not met]
+    result.errors += [f"nanoverl.reference_refresh needs {need}" for need, met in needs.items() if not met]
 
 
-def describe_shortcuts(report: Report) -> None:
-    all_rollouts, recompute = why_train_on_all_rollouts(report.config), why_recompute_log_probs(report.config)
-    every = report.config.nanoverl.old_log_prob_every
-    report.details += [
+def describe_shortcuts(result: Preflight) -> None:
+    all_rollouts, recompute = why_train_on_all_rollouts(result.config), why_recompute_log_probs(result.config)
+    every = result.config.nanoverl.old_log_prob_every
+    result.details += [
         "Rollouts with no advantage: "
         + (f"trained on, as {all_rollouts}" if all_rollouts else "left out of the update"),
         "Old log-probabilities: " + (f"as in verl, as {recompute}" if recompute else f"recomputed every {every} steps"),

@@ -6,13 +6,13 @@ from typing import Any
 
 from nanoverl.config.rewards import build_rubric
 from nanoverl.generation.text import response_text
-from nanoverl.grading.code.problem import tests_language, tests_problem
-from nanoverl.grading.math import gold_problem
+from nanoverl.grading.code.suite import tests_fault, tests_language
+from nanoverl.grading.math import gold_fault
 from nanoverl.launch.check.data import Render, Row
-from nanoverl.launch.check.report import Report
+from nanoverl.launch.check.result import Preflight
 from nanoverl.launch.check.sandbox import check_sandbox
 from nanoverl.rewards import Rollout, Rubric, Score, tags, terms
-from nanoverl.rewards.rows import rollout_for_row
+from nanoverl.rewards.rows import rollout_from_verl
 from nanoverl.rewards.rubric import NO_TERM_APPLIES
 
 ROWS_OF_A_KIND = 3
@@ -22,72 +22,72 @@ _REASONING = "First, read the problem.\nNext, work it out.\nFinally, check the r
 _TAG_TERMS = (tags.strict_format, tags.soft_format, tags.tag_count)
 
 
-def check_reward(report: Report, data: Mapping[str, list[Row]], tokenizer: Any, render: Render | None) -> None:
-    config = report.config
+def check_reward(result: Preflight, data: Mapping[str, list[Row]], tokenizer: Any, render: Render | None) -> None:
+    config = result.config
     if not config.nanoverl.rewards:
         return
     rubric = build_rubric(config)
-    report.facts.append("Reward: " + " + ".join(f"{term.weight:g} x {term.name}" for term in rubric.terms))
-    _check_terms(report, rubric)
+    result.facts.append("Reward: " + " + ".join(f"{term.weight:g} x {term.name}" for term in rubric.terms))
+    _check_terms(result, rubric)
     kinds: dict[tuple, list[tuple[Row, Rollout]]] = {}
     for split, rows in data.items():
-        for row, blank in _gradable(report, rubric, split, rows):
+        for row, blank in _gradable(result, rubric, split, rows):
             kinds.setdefault((blank.data_source, blank.gold is None, blank.tests is None), []).append((row, blank))
     code_rows = (blank for some in kinds.values() for _, blank in some if blank.tests is not None)
     for language in sorted({tests_language(blank.tests) or "python" for blank in code_rows}):
-        check_sandbox(report, rubric, language)
+        check_sandbox(result, rubric, language)
     if render and kinds:
         spread = [some[:: max(len(some) // ROWS_OF_A_KIND, 1)][:ROWS_OF_A_KIND] for some in kinds.values()]
         trials = [
             (row, replace(blank, prompt=tokenizer.decode(render(row.messages))))
             for row, blank in [each for some in spread for each in some][:MAX_TRIAL_ROWS]
         ]
-        _try_responses(report, rubric, tokenizer, trials)
+        _try_responses(result, rubric, tokenizer, trials)
 
 
-def _check_terms(report: Report, rubric: Rubric) -> None:
-    config, filtering = report.config, report.config.algorithm.filter_groups
+def _check_terms(result: Preflight, rubric: Rubric) -> None:
+    config, filtering = result.config, result.config.algorithm.filter_groups
     if not any(term.weight for term in rubric.terms):
-        report.errors.append("every reward term has weight 0, so nothing would be learned")
+        result.errors.append("every reward term has weight 0, so nothing would be learned")
     for term in rubric.terms:
         if term.on_group and not config.trainer.use_v1:
-            report.errors.append(f"the term {term.name} compares a group, which needs trainer.use_v1=true")
+            result.errors.append(f"the term {term.name} compares a group, which needs trainer.use_v1=true")
         if term.function is terms.soft_overlong_punishment:
             at_limit = Rollout(response="", tokens=config.data.max_response_length)
             if not terms.soft_overlong_punishment(at_limit, **term.options):
-                report.warnings.append(
+                result.warnings.append(
                     f"{term.name} starts beyond data.max_response_length: set its max_completion_len"
                 )
     # Groups are filtered before the terms that compare them have run.
     metrics = ["reward", *["acc"] * rubric.grades, *(term.name for term in rubric.terms if not term.on_group)]
     if filtering.enable and filtering.metric not in metrics:
-        report.errors.append(f"algorithm.filter_groups.metric={filtering.metric} must be one of: {', '.join(metrics)}")
+        result.errors.append(f"algorithm.filter_groups.metric={filtering.metric} must be one of: {', '.join(metrics)}")
 
 
-def _gradable(report: Report, rubric: Rubric, split: str, rows: list[Row]) -> list[tuple[Row, Rollout]]:
+def _gradable(result: Preflight, rubric: Rubric, split: str, rows: list[Row]) -> list[tuple[Row, Rollout]]:
     """The rows with a sound gold, each with a rollout that lacks only its texts."""
     sound, flawed = [], []
     for row in rows:
         try:
-            blank = rollout_for_row(row.fields, report.config.data.reward_fn_key, response="")
-            problem = _gold_problem(blank) if rubric.grades else None
+            blank = rollout_from_verl(row.fields, result.config.data.reward_fn_key, response="")
+            fault = _gold_fault(blank) if rubric.grades else None
         except (ValueError, AttributeError) as error:
-            problem = f"its reward_model or extra_info can't be decoded: {error}"
-        if problem:
-            flawed.append(f"{row.place}: {problem}")
+            fault = f"its reward_model or extra_info can't be decoded: {error}"
+        if fault:
+            flawed.append(f"{row.place}: {fault}")
         else:
             sound.append((row, blank))
     if flawed:
         found = f"{len(flawed)} of {len(rows)} golds in data.{split}_files can't be graded, the first in {flawed[0]}"
         if split == "val" and sound:  # a benchmark keeps all its problems
-            report.warnings.append(f"{found}. Accuracy will leave them out")
+            result.warnings.append(f"{found}. Accuracy will leave them out")
         else:
-            report.errors.append(f"{found}. `nanoverl prepare` sets such rows aside")
+            result.errors.append(f"{found}. `nanoverl prepare` sets such rows aside")
     return sound
 
 
-def _gold_problem(blank: Rollout) -> str | None:
-    return gold_problem(blank.gold) if blank.tests is None else tests_problem(blank.tests)
+def _gold_fault(blank: Rollout) -> str | None:
+    return gold_fault(blank.gold) if blank.tests is None else tests_fault(blank.tests)
 
 
 def _responses(blank: Rollout, with_tags: bool) -> dict[str, str]:
@@ -111,68 +111,68 @@ def _responses(blank: Rollout, with_tags: bool) -> dict[str, str]:
     }
 
 
-def _as_generated(report: Report, tokenizer: Any, blank: Rollout, name: str, text: str) -> Rollout:
+def _as_generated(result: Preflight, tokenizer: Any, blank: Rollout, name: str, text: str) -> Rollout:
     """The rollout that the reward manager would see, had the model written this text."""
     ids = tokenizer.encode(text, add_special_tokens=False)
-    response = response_text(tokenizer, ids, list(report.config.nanoverl.stop))
+    response = response_text(tokenizer, ids, list(result.config.nanoverl.stop))
     cut_off = name == "cut off"
-    tokens = report.config.data.max_response_length if cut_off else len(ids) + 1
+    tokens = result.config.data.max_response_length if cut_off else len(ids) + 1
     return replace(blank, response=response, tokens=tokens, truncated=cut_off)
 
 
-def _try_responses(report: Report, rubric: Rubric, tokenizer: Any, trials: list[tuple[Row, Rollout]]) -> None:
+def _try_responses(result: Preflight, rubric: Rubric, tokenizer: Any, trials: list[tuple[Row, Rollout]]) -> None:
     with_tags = any(term.function in _TAG_TERMS for term in rubric.terms)
     texts = _responses(trials[0][1], with_tags)
-    table = [_as_generated(report, tokenizer, trials[0][1], name, text) for name, text in texts.items()]
+    table = [_as_generated(result, tokenizer, trials[0][1], name, text) for name, text in texts.items()]
     honest = [
-        _as_generated(report, tokenizer, blank, HONEST, _responses(blank, with_tags)[HONEST]) for _, blank in trials
+        _as_generated(result, tokenizer, blank, HONEST, _responses(blank, with_tags)[HONEST]) for _, blank in trials
     ]
     table_scores, *singles = rubric.score_groups([table, *([rollout] for rollout in honest)])
 
     failed = {}
     for (row, blank), rollout, (score,) in zip(trials, honest, singles, strict=True):
         if NO_TERM_APPLIES in score.failures.values():
-            report.errors.append(f"no reward term applies to rows of {blank.data_source!r}, such as {row.place}")
+            result.errors.append(f"no reward term applies to rows of {blank.data_source!r}, such as {row.place}")
             break
         if score.total is None:
             failed[row.place] = score.cause
         elif score.graded and blank.tests is None and not score.correct:
-            report.errors.append(
+            result.errors.append(
                 f"a perfect answer earns no accuracy ({score.status}) on {row.place}. After the tokenizer and "
                 f"nanoverl.stop it reads {rollout.response[-200:]!r}"
             )
             break
         elif score.graded and all(score.terms[term.name] is None for term in rubric.terms if term.takes_verdict):
             kind, term = ("math", "accuracy") if blank.tests is None else ("code", "binary_code")
-            report.errors.append(f"no term pays for being right on {kind} rows, such as {row.place}. Add {term}")
+            result.errors.append(f"no term pays for being right on {kind} rows, such as {row.place}. Add {term}")
             break
     if failed:
         always = len(failed) == len(trials) and all(score.total is None for score in table_scores)
         place, cause = next(iter(failed.items()))
-        (report.errors if always else report.warnings).append(
+        (result.errors if always else result.warnings).append(
             f"the reward failed on a trial answer to {place}. {cause}"
         )
     if with_tags and "<answer>" not in trials[0][1].prompt:
-        report.warnings.append("the reward pays for <think> and <answer> tags, but the prompt does not ask for them")
-    if (honest[0].tokens or 0) > (limit := report.config.data.max_response_length):
-        report.warnings.append(
+        result.warnings.append("the reward pays for <think> and <answer> tags, but the prompt does not ask for them")
+    if (honest[0].tokens or 0) > (limit := result.config.data.max_response_length):
+        result.warnings.append(
             f"even a short right answer takes {honest[0].tokens} tokens, over data.max_response_length={limit}"
         )
     if trials[0][1].tests is None:
-        _tabulate(report, dict(zip(texts, table_scores, strict=True)))
+        _tabulate(result, dict(zip(texts, table_scores, strict=True)))
 
 
-def _tabulate(report: Report, scores: dict[str, Score]) -> None:
+def _tabulate(result: Preflight, scores: dict[str, Score]) -> None:
     columns = ["total", *scores[HONEST].terms]
     lines = [f"{'What a response earns:':<22}" + "".join(f"  {name:>7}" for name in columns)]
     for name, score in scores.items():
         values = zip(columns, [score.total, *score.terms.values()], strict=True)
         cells = (("-" if value is None else f"{value:.3f}").rjust(max(len(column), 7)) for column, value in values)
         lines.append(f"  {name:<20}  " + "  ".join(cells))
-    report.details.append("\n".join(lines))
+    result.details.append("\n".join(lines))
     best = scores[HONEST].total
     for name, score in scores.items():
         if best is not None and score.total is not None and score.total > best:
-            report.warnings.append(
+            result.warnings.append(
                 f"a degenerate response ({name}: {score.total:.3g}) beats a right answer ({best:.3g})"
             )

@@ -1,6 +1,6 @@
 """Check that programs can be run, by running one where the reward will."""
 
-from nanoverl.launch.check.report import Report
+from nanoverl.launch.check.result import Preflight
 from nanoverl.rewards import Rollout, Rubric
 from nanoverl.rewards.grader import grade
 
@@ -10,17 +10,17 @@ _PROGRAMS = {
 }
 
 
-def check_sandbox(report: Report, rubric: Rubric, language: str = "python") -> None:
+def check_sandbox(result: Preflight, rubric: Rubric, language: str = "python") -> None:
     if not rubric.grades:
         return
     options = {key: value for term in rubric.terms for key, value in term.grader_options.items()}
     sandbox = options.get("sandbox", "local")
     tests = {"language": language, "inputs": ["21\n"], "outputs": ["42\n"]}
-    with report.collecting():
+    with result.collecting():
         verdict = grade(Rollout(response=f"```{language}\n{_PROGRAMS[language]}\n```", tests=tests), **options)
         if verdict and not verdict.correct:
-            report.errors.append(f"a right {language} program fails in the sandbox ({sandbox}): {verdict.detail}")
+            result.errors.append(f"a right {language} program fails in the sandbox ({sandbox}): {verdict.detail}")
             return
-        report.facts.append(f"Sandbox: {sandbox}, which ran a trial {language} program")
+        result.facts.append(f"Sandbox: {sandbox}, which ran a trial {language} program")
         if sandbox == "unisolated":
-            report.warnings.append("the sandbox is unisolated: the model's programs can use your files and network")
+            result.warnings.append("the sandbox is unisolated: the model's programs can use your files and network")

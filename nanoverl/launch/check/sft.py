@@ -8,18 +8,17 @@ import xxhash
 from omegaconf import OmegaConf
 
 from nanoverl.config.schedule import plan_schedule
-from nanoverl.errors import InputError
-from nanoverl.launch.check.report import Report
+from nanoverl.errors import InputError, one_line
+from nanoverl.launch.check.result import Preflight
 
 TRIED_ROWS = {"text": 1000, "images": 32}
-SHOWN_CHARACTERS = 1500
 # Keys of verl's that neither its trainer nor nanoverl's data set reads, with the values that say so.
 _FIXED = {"data.pad_mode": "no_padding", "trainer.default_hdfs_dir": None, "data.balance_dp_token": False}
 _FIXED |= {"data.tools_key": "tools", "data.enable_thinking_default": "none", "data.ignore_input_ids_mismatch": False}
 
 
-def check_sft_options(report: Report) -> None:
-    config, data = report.config, report.config.data
+def check_sft_options(result: Preflight) -> None:
+    config, data = result.config, result.config.data
     gpus, parallel = (
         config.trainer.nnodes * config.trainer.n_gpus_per_node,
         config.engine.ulysses_sequence_parallel_size,
@@ -39,23 +38,23 @@ def check_sft_options(report: Report) -> None:
             "model" not in config.checkpoint.save_contents
         ),
     }
-    report.errors += [message for message, applies in errors.items() if applies]
+    result.errors += [message for message, applies in errors.items() if applies]
 
 
-def check_conversations(report: Report, model: Any, splits: list[str]) -> str | None:
+def check_conversations(result: Preflight, model: Any, splits: list[str]) -> str | None:
     """Returns a digest of the training conversations."""
     from nanoverl.plugin.sft_data import Conversations, encoder_for
 
-    config, data, digest = report.config, report.config.data, None
+    config, data, digest = result.config, result.config.data, None
     try:
         encoder = encoder_for(config, model)
     except (ValueError, ImportError) as error:
-        raise InputError(f"the model can't be fine-tuned: {' '.join(str(error).split())}") from None
+        raise InputError(f"the model can't be fine-tuned: {one_line(error)}") from None
     window = getattr(model.hf_config.get_text_config(), "max_position_embeddings", None)
     if window and window < data.max_length:
-        report.errors.append(f"data.max_length={data.max_length} is above the model's context window of {window}")
+        result.errors.append(f"data.max_length={data.max_length} is above the model's context window of {window}")
     if data.custom_cls.path:
-        report.warnings.append("the data was not checked, as it is read by data.custom_cls")
+        result.warnings.append("the data was not checked, as it is read by data.custom_cls")
         return None
     for split in splits:
         files = data[f"{split}_files"]
@@ -64,20 +63,20 @@ def check_conversations(report: Report, model: Any, splits: list[str]) -> str | 
             messages = rows.rows.data.column(data.messages_key)
         except Exception:  # `datasets` has no common base class for its failures
             names = ", ".join(Path(file).name for file in files)
-            report.errors.append(f"data.{split}_files ({names}) must be conversations from `nanoverl prepare --sft`")
+            result.errors.append(f"data.{split}_files ({names}) must be conversations from `nanoverl prepare --sft`")
             continue
-        _try_rows(report, rows, split)
+        _try_rows(result, rows, split)
         if split == "train":
-            _describe_steps(report, len(rows))
+            _describe_steps(result, len(rows))
             digest = xxhash.xxh3_64()
             for row in itertools.islice(messages, len(rows)):
                 digest.update(ascii(row.as_py()).encode())
         elif len(rows) < config.trainer.nnodes * config.trainer.n_gpus_per_node:
-            report.errors.append(f"the {len(rows)} validation conversations are fewer than the GPUs")
+            result.errors.append(f"the {len(rows)} validation conversations are fewer than the GPUs")
     return digest.hexdigest() if digest else None
 
 
-def _try_rows(report: Report, rows: Any, split: str) -> None:
+def _try_rows(result: Preflight, rows: Any, split: str) -> None:
     """An even sample, or all of them where one that is too long would end the run."""
     limit, tried = rows.options.max_length, TRIED_ROWS["images" if rows.encoder.processor else "text"]
     indices = range(0, len(rows), 1 if rows.options.truncation == "error" else max(len(rows) // tried, 1))
@@ -86,35 +85,34 @@ def _try_rows(report: Report, rows: Any, split: str) -> None:
         try:
             example = rows.example(index)
         except Exception as error:  # a chat template may raise anything
-            report.errors.append(f"conversation {index + 1} of data.{split}_files can't be trained on: {error}")
+            result.errors.append(f"conversation {index + 1} of data.{split}_files can't be trained on: {error}")
             return
         cut += len(example.ids) > limit
         empty += not any(example.is_target[:limit])
         if index == 0 and split == "train":
-            report.details.append(_shown(example, rows.encoder.tokenizer))
+            result.show("A conversation as the model sees it, with [[the targets]]", _marked(example, rows.encoder))
     if empty:
-        report.errors.append(f"data.max_length={limit} leaves {empty} of {len(indices)} tried conversations no answer")
+        result.errors.append(f"data.max_length={limit} leaves {empty} of {len(indices)} tried conversations no answer")
     elif cut:
-        report.warnings.append(
+        result.warnings.append(
             f"{cut} of {len(indices)} tried conversations in data.{split}_files are cut at data.max_length={limit}, "
             "and so don't teach the model to stop"
         )
 
 
-def _shown(example: Any, tokenizer: Any) -> str:
+def _marked(example: Any, encoder: Any) -> str:
     runs = itertools.groupby(zip(example.ids, example.is_target, strict=True), key=lambda pair: pair[1])
-    texts = ((tokenizer.decode([token for token, _ in run]), is_target) for is_target, run in runs)
-    text = "".join(f"[[{text}]]" if is_target else text for text, is_target in texts)[:SHOWN_CHARACTERS]
-    return "A conversation as the model sees it, with [[the targets]]:\n  | " + text.replace("\n", "\n  | ")
+    texts = ((encoder.tokenizer.decode([token for token, _ in run]), is_target) for is_target, run in runs)
+    return "".join(f"[[{text}]]" if is_target else text for text, is_target in texts)
 
 
-def _describe_steps(report: Report, rows: int) -> None:
-    size = report.config.data.train_batch_size
+def _describe_steps(result: Preflight, rows: int) -> None:
+    size = result.config.data.train_batch_size
     if rows < size:
-        report.errors.append(f"{rows} conversations can't fill a batch of data.train_batch_size={size}")
+        result.errors.append(f"{rows} conversations can't fill a batch of data.train_batch_size={size}")
         return
-    schedule = report.schedule = plan_schedule(report.config.trainer, rows // size)
-    report.facts.append(
+    schedule = result.schedule = plan_schedule(result.config.trainer, rows // size)
+    result.facts.append(
         f"In all: {schedule.steps} steps of {size} conversations ({schedule.steps / (rows // size):.2g} epochs of "
         f"{rows}); saves every {schedule.save_freq}"
     )

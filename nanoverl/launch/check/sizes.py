@@ -7,41 +7,41 @@ from omegaconf import OmegaConf
 
 from nanoverl.config.schedule import plan_schedule
 from nanoverl.config.tree import ACTOR, REF, ROLLOUT
-from nanoverl.launch.check.report import Report
+from nanoverl.launch.check.result import Preflight
 
 
-def check_sizes(report: Report, with_critic: bool) -> None:
+def check_sizes(result: Preflight, with_critic: bool) -> None:
     for role in (ACTOR, "critic") if with_critic else (ACTOR,):
-        _check_batches(report, role)
-    _check_gpu_shares(report)
+        _check_batches(result, role)
+    _check_gpu_shares(result)
 
 
-def _sequence_parallel(report: Report, role: str) -> int:
+def _sequence_parallel(result: Preflight, role: str) -> int:
     engine = "fsdp_config" if role == ACTOR else "fsdp"
     keys = (f"{role}.ulysses_sequence_parallel_size", f"{role}.{engine}.ulysses_sequence_parallel_size")
-    return max(OmegaConf.select(report.config, key) or 1 for key in keys)
+    return max(OmegaConf.select(result.config, key) or 1 for key in keys)
 
 
-def _check_batches(report: Report, role: str) -> None:
-    config, section = report.config, OmegaConf.select(report.config, role)
+def _check_batches(result: Preflight, role: str) -> None:
+    config, section = result.config, OmegaConf.select(result.config, role)
     prompts, mini, samples = (
         config.data.train_batch_size,
         section.ppo_mini_batch_size,
         config.actor_rollout_ref.rollout.n,
     )
     if prompts % mini:
-        report.errors.append(f"data.train_batch_size={prompts} must be a multiple of {role}.ppo_mini_batch_size={mini}")
+        result.errors.append(f"data.train_batch_size={prompts} must be a multiple of {role}.ppo_mini_batch_size={mini}")
     if not str(section.strategy).startswith("fsdp"):  # the other engines split a batch in ways of their own
         return
-    gpus, parallel = config.trainer.nnodes * config.trainer.n_gpus_per_node, _sequence_parallel(report, role)
+    gpus, parallel = config.trainer.nnodes * config.trainer.n_gpus_per_node, _sequence_parallel(result, role)
     ranks, micro = gpus // parallel, section.ppo_micro_batch_size_per_gpu
     update = f"the {mini * samples} rollouts of an update ({role}.ppo_mini_batch_size={mini} x {ROLLOUT}.n={samples})"
     if gpus % parallel:
-        report.errors.append(f"{role}'s ulysses_sequence_parallel_size={parallel} must divide the {gpus} GPUs")
+        result.errors.append(f"{role}'s ulysses_sequence_parallel_size={parallel} must divide the {gpus} GPUs")
     elif mini * samples % ranks:
-        report.errors.append(f"{update} are not divisible by the {ranks} GPUs that share them")
+        result.errors.append(f"{update} are not divisible by the {ranks} GPUs that share them")
     elif micro and not section.use_dynamic_bsz and mini * samples // ranks % micro:
-        report.errors.append(
+        result.errors.append(
             f"{update}, on {ranks} GPUs, are not divisible by {role}.ppo_micro_batch_size_per_gpu={micro}"
         )
 
@@ -51,32 +51,32 @@ def _check_batches(report: Report, role: str) -> None:
     length = config.data.max_prompt_length + config.data.max_response_length
     for key in budgets if section.use_dynamic_bsz else ():
         if (budget := OmegaConf.select(config, key)) * parallel < length:
-            report.errors.append(f"{key}={budget} is below prompt + response, {length} tokens: one must fit whole")
+            result.errors.append(f"{key}={budget} is below prompt + response, {length} tokens: one must fit whole")
             break  # the others follow the first, unless they were set
     for each in (ROLLOUT, REF) if role == ACTOR and not section.use_dynamic_bsz else ():
         size = OmegaConf.select(config, key := f"{each}.log_prob_micro_batch_size_per_gpu")
         if size not in (None, micro) and prompts * samples % (max(size, 1) * max(ranks, 1)):
-            report.errors.append(f"a step's {prompts * samples} rollouts on {ranks} GPUs don't divide by {key}={size}")
+            result.errors.append(f"a step's {prompts * samples} rollouts on {ranks} GPUs don't divide by {key}={size}")
 
 
-def _check_gpu_shares(report: Report) -> None:
-    config, rollout = report.config, report.config.actor_rollout_ref.rollout
+def _check_gpu_shares(result: Preflight) -> None:
+    config, rollout = result.config, result.config.actor_rollout_ref.rollout
     gpus = config.trainer.nnodes * config.trainer.n_gpus_per_node
     if gpus % (rollout.tensor_model_parallel_size * rollout.data_parallel_size):
-        report.errors.append(
+        result.errors.append(
             f"the {gpus} GPUs are not divisible by {ROLLOUT}.tensor_model_parallel_size="
             f"{rollout.tensor_model_parallel_size}"
         )
     rollouts = config.data.train_batch_size * rollout.n
     if not config.trainer.use_v1 and rollouts % rollout.agent.num_workers:
-        report.errors.append(
+        result.errors.append(
             f"with trainer.use_v1=false, a step's {rollouts} rollouts must be divisible by "
             f"{ROLLOUT}.agent.num_workers={rollout.agent.num_workers}"
         )
 
 
-def check_context(report: Report, hf_config: Any) -> None:
-    config, text_config = report.config, hf_config.get_text_config()
+def check_context(result: Preflight, hf_config: Any) -> None:
+    config, text_config = result.config, hf_config.get_text_config()
     rollout = config.actor_rollout_ref.rollout
     length = config.data.max_prompt_length + config.data.max_response_length
     windows = {
@@ -85,36 +85,36 @@ def check_context(report: Report, hf_config: Any) -> None:
     }
     for name, window in windows.items():
         if window and window < length:
-            report.errors.append(
+            result.errors.append(
                 f"{name} is {window} tokens, below data.max_prompt_length + data.max_response_length = {length}"
             )
     own_window = next(iter(windows.values()))
     if own_window and (rollout.max_model_len or 0) > own_window:
-        report.errors.append(f"{ROLLOUT}.max_model_len={rollout.max_model_len} is above the model's own {own_window}")
+        result.errors.append(f"{ROLLOUT}.max_model_len={rollout.max_model_len} is above the model's own {own_window}")
     heads = getattr(text_config, "num_attention_heads", None)
     if heads and heads % rollout.tensor_model_parallel_size:
-        report.errors.append(
+        result.errors.append(
             f"the model's {heads} attention heads are not divisible by {ROLLOUT}.tensor_model_parallel_size="
             f"{rollout.tensor_model_parallel_size}"
         )
 
 
-def check_steps(report: Report, rows: int) -> None:
-    config, actor = report.config, report.config.actor_rollout_ref.actor
+def check_steps(result: Preflight, rows: int) -> None:
+    config, actor = result.config, result.config.actor_rollout_ref.actor
     prompts, samples = config.data.train_batch_size, config.actor_rollout_ref.rollout.n
     if rows < prompts:
-        report.errors.append(f"{rows} training rows can't fill a batch of data.train_batch_size={prompts}")
+        result.errors.append(f"{rows} training rows can't fill a batch of data.train_batch_size={prompts}")
         return
-    schedule = report.schedule = plan_schedule(config.trainer, rows // prompts)
+    schedule = result.schedule = plan_schedule(config.trainer, rows // prompts)
     updates = math.ceil(prompts / actor.ppo_mini_batch_size) * actor.ppo_epochs
     validation = f"validates every {schedule.test_freq}" if schedule.test_freq > 0 else "does not validate on the way"
-    report.facts += [
+    result.facts += [
         f"Each step: {prompts} prompts x {samples} samples = {prompts * samples} rollouts, {updates} update(s)",
         f"In all: {schedule.steps} steps ({schedule.steps / (rows // prompts):.2g} epochs of {rows} rows); "
         f"saves every {schedule.save_freq}, {validation}",
     ]
     if (asked := config.trainer.total_training_steps) and asked > schedule.steps:
-        report.warnings.append(
+        result.warnings.append(
             f"trainer.total_epochs={config.trainer.total_epochs} ends the run after {schedule.steps} steps, before "
             f"trainer.total_training_steps={asked}"
         )

@@ -1,20 +1,17 @@
 """The folder of a run or an evaluation, read into what the diagnosis and the page need. It may still be changing."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from nanoverl.config.tree import ROLLOUT, Tree, get
 from nanoverl.data.pass_rates import PROBLEMS
 from nanoverl.errors import InputError
 from nanoverl.evaluation.folder import PROTOCOL, SAMPLES, SUMMARY, Record, read_document
+from nanoverl.formats import json_lines_with_offsets, read_json_lines
 from nanoverl.report.sample import Group, spread
-from nanoverl.runs.folder import read_run
+from nanoverl.runs.folder import read_config, read_run
 from nanoverl.runs.metrics import read_metrics
 from nanoverl.runs.rollouts import read_groups, rollout_files
 
@@ -24,7 +21,7 @@ _LINE_OVERHEAD = 300  # what a saved rollout takes besides its texts
 
 
 @dataclass(frozen=True)
-class Source:
+class Subject:
     """`config` is a run's config or an evaluation's protocol. `notes` say what is missing from the page."""
 
     name: str
@@ -37,29 +34,25 @@ class Source:
     notes: list[str] = field(default_factory=list)
 
 
-def read_sources(folders: Sequence[Path], steps: range) -> list[Source]:
+def read_subjects(folders: Sequence[Path], steps: range) -> list[Subject]:
     distinct = {folder.resolve(): folder for folder in folders}
     names = [path.name for path in distinct]
-    sources = []
+    subjects = []
     for path, folder in distinct.items():
         name = path.name if names.count(path.name) == 1 else str(folder)
         if (folder / PROTOCOL).is_file() or (folder / SUMMARY).is_file():
-            sources.append(_evaluation(folder, name))
+            subjects.append(_evaluation(folder, name))
         elif (folder / "run.json").is_file() or (folder / "metrics.jsonl").is_file():
-            sources.append(_run(folder, name, steps))
+            subjects.append(_run(folder, name, steps))
         else:
             why = "has no run.json, metrics.jsonl or protocol.json" if folder.is_dir() else "is not a folder"
             raise InputError(f"{folder} {why}. Name a folder that `nanoverl train` or `nanoverl eval` has written")
-    return sources
+    return subjects
 
 
-def _run(folder: Path, name: str, steps: range) -> Source:
-    record, config, groups = read_run(folder), _config(folder / "config.yaml"), list[Group]()
+def _run(folder: Path, name: str, steps: range) -> Subject:
+    record, config, groups = read_run(folder), read_config(folder), list[Group]()
     notes = [f"It stopped with: {record['error']}"] if record.get("error") else []
-    try:
-        metrics = [row | {"step": int(row["step"])} for row in read_metrics(folder)]
-    except (ValueError, LookupError, TypeError):
-        raise InputError(f"{folder / 'metrics.jsonl'} has a line that is not a step's metrics. Delete it") from None
     for split, budget in CHARACTERS_READ.items():
         temperature = get(config, f"{ROLLOUT}.val_kwargs.temperature" if split == "val" else f"{ROLLOUT}.temperature")
         for path in spread(rollout_files(folder, split, steps)):
@@ -71,7 +64,7 @@ def _run(folder: Path, name: str, steps: range) -> Source:
                     groups.append(_saved_group(split, rows, greedy=temperature == 0))
             except (InputError, KeyError, TypeError):  # one bad file is no reason to hide the rest
                 notes.append(f"rollouts/{path.name} is damaged, and left out.")
-    return Source(name, True, record.get("status", "unknown"), config, groups, metrics, notes=notes)
+    return Subject(name, True, record.get("status", "unknown"), config, groups, read_metrics(folder), notes=notes)
 
 
 def _saved_group(split: str, rows: list[Record], greedy: bool) -> Group:
@@ -80,26 +73,16 @@ def _saved_group(split: str, rows: list[Record], greedy: bool) -> Group:
     return Group(split, step, f"{label} {step}", rows[0]["prompt"], rows[0].get("gold"), greedy, rows)
 
 
-def _config(path: Path) -> Tree:
-    try:
-        config = yaml.safe_load(path.read_bytes()) if path.is_file() else {}
-    except yaml.YAMLError:
-        config = None
-    if not isinstance(config, dict):
-        raise InputError(f"{path} is damaged. Remove it to get a report without the config")
-    return config
-
-
-def _evaluation(folder: Path, name: str) -> Source:
+def _evaluation(folder: Path, name: str) -> Subject:
     finished = (folder / SUMMARY).is_file()
     document = read_document(folder / (SUMMARY if finished else PROTOCOL))
     protocol, samples = document.get("protocol", {}), defaultdict(list)
     try:
-        prompts = {(row["data"], row["problem"]): _prompt(row["prompt"]) for _, row in _lines(folder / PROBLEMS)}
-        for offset, row in _lines(folder / SAMPLES):
+        prompts = {(row["data"], row["problem"]): _prompt(row["prompt"]) for row in read_json_lines(folder / PROBLEMS)}
+        for offset, row in json_lines_with_offsets(folder / SAMPLES):
             # The responses may take gigabytes. Those that reach the page are read again from here.
             samples[row["data"], row["problem"]].append(row | {"response": None, "at": (folder / SAMPLES, offset)})
-    except (ValueError, LookupError, TypeError):
+    except (LookupError, TypeError):
         raise InputError(f"{SAMPLES} or {PROBLEMS} in {folder} has a damaged line. Delete that line") from None
     greedy = protocol.get("temperature") == 0
     groups = [
@@ -108,20 +91,7 @@ def _evaluation(folder: Path, name: str) -> Source:
     ]
     notes = [] if finished else ["The scores and the prompts are written when the evaluation ends."]
     status = "finished" if finished else "unfinished"
-    return Source(name, False, status, protocol, groups, results=document.get("results", {}), notes=notes)
-
-
-def _lines(path: Path) -> Iterator[tuple[int, Any]]:
-    """Each whole line, with the place where it starts."""
-    try:
-        file, offset = path.open("rb"), 0
-    except FileNotFoundError:
-        return
-    with file:
-        for line in file:
-            if line.endswith(b"\n"):
-                yield offset, json.loads(line)
-            offset += len(line)
+    return Subject(name, False, status, protocol, groups, results=document.get("results", {}), notes=notes)
 
 
 def _prompt(messages: list[Record]) -> str:

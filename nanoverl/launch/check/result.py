@@ -10,10 +10,13 @@ from omegaconf import DictConfig
 from nanoverl.config.schedule import Schedule
 from nanoverl.errors import InputError
 
+SHOWN_CHARACTERS = 1500
+
 
 @dataclass
-class Report:
-    config: DictConfig  # with the model and the data as absolute paths
+class Preflight:
+    as_given: DictConfig
+    config: DictConfig  # a copy, with the model and the data as absolute paths
     schedule: Schedule | None = None  # None if the training rows could not be counted
     identity: dict[str, Any] = field(default_factory=dict)  # what a resumed run must share with this one
     notices: list[str] = field(default_factory=list)
@@ -25,6 +28,13 @@ class Report:
     @property
     def steps(self) -> int | None:
         return self.schedule.steps if self.schedule else None
+
+    def show(self, title: str, text: str) -> None:
+        """Add the start of a text that the model will see, with its control characters spelled out."""
+        shown = "".join(
+            each if each.isprintable() or each in "\n\t" else repr(each)[1:-1] for each in text[:SHOWN_CHARACTERS]
+        )
+        self.details.append(f"{title}:\n{shown}".replace("\n", "\n  | "))
 
     @contextlib.contextmanager
     def collecting(self) -> Iterator[None]:

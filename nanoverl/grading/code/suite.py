@@ -1,4 +1,4 @@
-"""Read tests, in the shapes that public data sets use, into one `Problem`."""
+"""Read tests, in the shapes that public data sets use, into one `Suite`."""
 
 import json
 import math
@@ -46,7 +46,7 @@ class Subtask:
 
 
 @dataclass(frozen=True)
-class Problem:
+class Suite:
     language: str
     cases: tuple[Case, ...]
     subtasks: tuple[Subtask, ...]
@@ -57,12 +57,12 @@ class Problem:
     files: dict[str, str]
 
 
-def tests_problem(tests: Any) -> str | None:
+def tests_fault(tests: Any) -> str | None:
     """Why these tests can't be graded, or None if they can. Runs no program."""
     try:
-        read_problem(tests)
-    except BadTests as problem:
-        return str(problem)
+        read_suite(tests)
+    except BadTests as fault:
+        return str(fault)
     return None
 
 
@@ -74,7 +74,7 @@ def tests_language(tests: Any) -> str | None:
         return None
 
 
-def read_problem(tests: Any) -> Problem:
+def read_suite(tests: Any) -> Suite:
     try:
         return _read(_fields(tests))
     except ValueError as error:
@@ -102,7 +102,7 @@ def _decoded(value: Any, what: str = "a field") -> Any:
         raise ValueError(f"{what} can't be read as JSON: {value[:80]!r}") from None
 
 
-def _read(tests: dict[str, Any]) -> Problem:
+def _read(tests: dict[str, Any]) -> Suite:
     language = language_named(str(tests.get("language", "python")))
     if not language:
         raise ValueError(f"its language is {tests['language']!r}, and only python and cpp can be run")
@@ -130,7 +130,7 @@ def _read(tests: dict[str, Any]) -> Problem:
     if seconds > 600:
         raise ValueError(f"its time_limit of {seconds:g} is over 600 seconds. For milliseconds, write '{seconds:g} ms'")
     tolerance = _amount(tests, "tolerance", {"": 1}) or _amount(tests, "float_tolerance", {"": 1})
-    return Problem(language, tuple(cases), tuple(subtasks), seconds, memory, tolerance, checker, files)
+    return Suite(language, tuple(cases), tuple(subtasks), seconds, memory, tolerance, checker, files)
 
 
 def _cases(tests: Mapping[str, Any], language: str) -> list[Case]:
