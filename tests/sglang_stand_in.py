@@ -6,7 +6,6 @@ python sglang_stand_in.py --model-path DIR --host HOST --port PORT [--config FIL
 import argparse
 import json
 import os
-import random
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -26,6 +25,7 @@ class Server(ThreadingHTTPServer):
     """`engine` has `load(folder)` and `generate(ids, sampling)`, which gives ids, log-probs and the reason."""
 
     request_queue_size = 256
+    has_admin_key = True
 
     def __init__(self, engine, key=None, address=("127.0.0.1", 0), die_at=None):
         super().__init__(address, Handler)
@@ -36,6 +36,8 @@ class Server(ThreadingHTTPServer):
         match route:
             case "GET", "/model_info" | "/get_model_info":
                 return 200, {"is_generation": True, "weight_version": self.version}
+            case "POST", "/update_weights_from_disk" if not self.has_admin_key:  # from SGLang 1.0 on
+                return 403, {"error": "Forbidden"}
             case "POST", "/update_weights_from_disk":
                 try:
                     with self.lock:
@@ -105,7 +107,7 @@ class Engine:
         given = {key: params[key] for key in ("temperature", "top_p", "top_k", "ignore_eos") if key in params}
         sampling = Sampling(params.get("max_new_tokens", 128), stop=tuple(params.get("stop", ())), **given)
         ends = frozenset([self.tokenizer.eos_token_id, *params.get("stop_token_ids", ())])
-        [done] = sample(self.model, self.tokenizer, [tuple(prompt)], [random.getrandbits(32)], sampling, ends)
+        [done] = sample(self.model, self.tokenizer, [tuple(prompt)], [params.get("sampling_seed", 42)], sampling, ends)
         at_limit = len(done.token_ids) == sampling.max_tokens
         reason = {"type": "length", "length": sampling.max_tokens} if at_limit else {"type": "stop", "matched": 0}
         return done.token_ids, done.log_probs, reason
@@ -116,6 +118,8 @@ if __name__ == "__main__":
     for flag in ("--model-path", "--host", "--port", "--dp-size", "--config", "--die-at"):
         parser.add_argument(flag)
     args = parser.parse_args()
-    key = yaml.safe_load(Path(args.config).read_text())["api-key"] if args.config else None
+    keys = yaml.safe_load(Path(args.config).read_text()) if args.config else {}
+    key = keys.get("api-key")
+    Server.has_admin_key = keys.get("admin-api-key") == key
     print(f"server_args: api_key={key}", flush=True)  # as SGLang does
     Server(Engine(args.model_path), key, (args.host, int(args.port)), args.die_at).serve_forever()

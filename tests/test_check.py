@@ -16,6 +16,7 @@ from nanoverl.config import shipped_recipes
 from nanoverl.launch.check import machine
 
 pytestmark = pytest.mark.slow
+HALVES = f"trainer.device=cuda {A}.actor.fsdp_config.ulysses_sequence_parallel_size=2"
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +127,23 @@ def test_a_sound_run_is_described(check):
         (f"nanoverl.reference_refresh.every=2 {A}.model.lora_rank=4", "the reference is the frozen base"),
         (f"{A}.actor.checkpoint.async_save=true", "async_save is not supported"),
         (f"+{A}.actor.checkpoint.save_lora_only=true", "save_lora_only is not supported"),
+        (f"trainer.device=cuda model_engine=megatron {A}.model.lora_rank=8", "Megatron ignores"),
+        (f"{A}.model.lora.rank=8", "Set lora_rank instead"),
+        (f"{A}.model.lora_rank=8 {A}.actor.checkpoint.save_contents=[hf_model]", "has no usable adapter"),
+        (f"trainer.device=cuda model_engine=megatron {A}.actor.megatron.use_dist_checkpointing=true", "needs hf_model"),
+        ("trainer.device=cuda trainer.v1.trainer_mode=separate_async", "separate_async needs another"),
+        (f"{HALVES} +{A}.model.override_config.attn_implementation=sdpa", "needs flash attention"),
+        (f"{HALVES} {A}.model.use_remove_padding=false", "needs flash attention"),
+        (f"trainer.device=cuda {A}.actor.ulysses_sequence_parallel_size=8", "must divide the model's 4 attention"),
+        (
+            f"{HALVES} {A}.actor.ppo_max_token_len_per_gpu=600 {A}.ref.fsdp_config.ulysses_sequence_parallel_size=1",
+            "ref.log_prob_max_token_len_per_gpu=600 is below",
+        ),
+        (
+            "algorithm.adv_estimator=gae critic.ppo_mini_batch_size=4 critic.ppo_max_token_len_per_gpu=99 "
+            f"{A}.actor.ppo_micro_batch_size_per_gpu=2",
+            "critic.ppo_max_token_len_per_gpu=99 is below",
+        ),
         ("nanoverl.on_save.push=a/b/c", "has the form owner/name"),
         ("nanoverl.rewards.acuracy=1", "Did you mean accuracy?"),
         ("nanoverl.rewards=null nanoverl.rewards.x=terms.py:never", "no reward term applies to rows of 'train'"),
@@ -176,6 +194,8 @@ def test_too_little_disk(check, monkeypatch):
         ("nanoverl.rewards.format=1", "the prompt does not ask for them"),
         ("data.train_files=long.parquet", "1 of 9 prompts in data.train_files are over"),
         ("nanoverl.rewards.soft_overlong_punishment=1", "starts beyond data.max_response_length"),
+        (f"trainer.device=cuda {A}.rollout.free_cache_engine=false", "vLLM keeps its share"),
+        (f"trainer.device=cuda +{A}.model.override_config.max_position_embeddings=65536", "vLLM does not see"),
         ("trainer.total_epochs=0.5", "ends the run after 1 steps"),
     ],
 )
@@ -192,8 +212,16 @@ def test_a_machine_without_gpus_can_check_a_gpu_recipe_but_not_train_it(check, m
     assert check(*sizes, on_cpu=False).code == 0
     result = check(*sizes, on_cpu=False, command="train")
     assert result.code == 2
-    for remedy in ("needs GPUs", "trainer.device=cpu", 'pip install ".[vllm]"', "pip install flash-attn"):
+    for remedy in ("needs GPUs", "trainer.device=cpu", "pip install 'nanoverl[vllm]'", "pip install flash-attn"):
         assert remedy in result.err
+    without = (*sizes, f"+{A}.model.override_config.attn_implementation=sdpa")
+    assert "flash-attn" not in check(*without, on_cpu=False, command="train").err
+    assert "flash-attn" in check(*without, "algorithm.adv_estimator=gae", on_cpu=False, command="train").err
+
+
+def test_the_reference_splits_sequences_as_the_actor_does(check):
+    result = check(*HALVES.split(), f"{A}.actor.ppo_max_token_len_per_gpu=600")
+    assert result.code == 0, result.err
 
 
 @pytest.mark.parametrize("recipe", [name for name in shipped_recipes() if not name.startswith(("quickstart", "sft_"))])

@@ -12,8 +12,10 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -118,6 +120,7 @@ def service(tmp_path, monkeypatch):
 def e2b():
     if not find_spec("e2b"):
         missing("E2B's SDK is not installed")
+    import_module("e2b")
 
 
 @pytest.fixture(params=["fusion", "e2b"])
@@ -195,6 +198,23 @@ def test_e2b_sandbox_is_offline_and_is_ended(service, e2b):
     created = json.loads(service.requests[0][2])
     assert (created["templateID"], created["allow_internet_access"]) == ("mine", False)
     assert service.requests[-1][:2] == ("DELETE", "/sandboxes/one")
+
+
+def test_e2b_waits_for_its_turn(service, e2b):
+    create, refusals = sys.modules["e2b"].Sandbox.create, iter(range(3 * remote.ATTEMPTS))
+
+    def crowded(**options):
+        if next(refusals, None) is not None:
+            raise sys.modules["e2b"].RateLimitException("429")
+        return create(**options)
+
+    with mock.patch("e2b.Sandbox.create", crowded):
+        assert grade_code(DOUBLE, TESTS, sandbox="e2b").correct
+
+
+def test_a_program_that_outlasts_e2bs_command_has_timed_out(service, e2b, monkeypatch):
+    monkeypatch.setattr(remote, "_budget", lambda job: 1)
+    assert grade_code("```python\nimport time; time.sleep(2)\n```", [["", ""]], sandbox="e2b").status == "timeout"
 
 
 def test_e2b_with_a_bad_key_is_an_error(service, e2b):

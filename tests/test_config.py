@@ -54,6 +54,7 @@ def test_ppo_trainer_is_verls_defaults_but_for_these_keys():
         *(f"reward.reward_manager.{name}" for name in ("source", "name", "module.path")),
         *(f"{A}.rollout.{name}" for name in ("name", "agent.default_agent_loop", "agent.agent_loop_config_path")),
         *(f"{A}.actor.strategy", f"{A}.actor.use_dynamic_bsz", "critic.strategy", "critic.model.path"),
+        "critic.ppo_infer_max_token_len_per_gpu",
     }
     assert rewards("ppo_trainer") == {"accuracy": 1.0}
     assert flat("ppo_trainer")["trainer.logger"] == ["console"]
@@ -265,6 +266,7 @@ def test_an_old_script_runs_as_pasted():
 OLD_KEYS = {
     f"{A}.actor.grad_clip=0.5": {f"{A}.actor.optim.clip_grad": 0.5},
     "critic.grad_clip=0.4": {"critic.optim.clip_grad": 0.4},
+    "critic.ulysses_sequence_parallel_size=2": {"critic.fsdp.ulysses_sequence_parallel_size": 2},
     f"{A}.actor.clip_ratio=0.3": {f"{A}.actor.clip_ratio_low": 0.3, f"{A}.actor.clip_ratio_high": 0.28},
     f"{A}.actor.ppo_micro_batch_size=64": {
         f"{A}.actor.ppo_micro_batch_size_per_gpu": 8,

@@ -181,6 +181,15 @@ def test_a_listed_context_costs_no_refusal(data, out):
     assert [body.get("max_tokens") for body in server.requests] == [None] * 4
 
 
+def test_a_refusal_may_name_less_than_the_listed_context(data, out):
+    def script(body):
+        return error(400, "maximum context length of 2048 tokens") if body.get("max_tokens", 0) > 2000 else right(body)
+
+    with Server(script, models=[{"id": "m", "max_model_len": 65536}]) as server:
+        assert run_eval(data, server, out, "--samples=1") == 0
+    assert results_of(out)["pass@1"] == 1
+
+
 def test_a_refused_prompt_is_not_sent_for_each_sample(data, out, capsys, monkeypatch):
     monkeypatch.setattr("nanoverl.generation.client.HEAD_START_SECONDS", 30)
     refusal = "The input (5000 tokens) is longer than the model's context length (4096 tokens)."

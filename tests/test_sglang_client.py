@@ -70,6 +70,21 @@ def test_a_sample_from_stale_weights_is_dropped_and_the_worker_mended():
         assert talk([server.url], after_a_restart) == ([7], [-0.5])
 
 
+def test_each_request_has_a_seed_of_its_own():
+    seeds = []
+    with serving() as server:
+        server.engine.generate = lambda _, sampling: seeds.append(sampling["sampling_seed"]) or ([1], [-0.5], STOP)
+        talk([server.url], lambda servers: asyncio.gather(*(one_sample(servers) for _ in range(4))))
+    assert len(set(seeds)) == 4
+
+
+def test_a_server_without_an_admin_key_is_told_apart():
+    with serving() as server:
+        server.has_admin_key = False
+        with pytest.raises(RunError, match=r"HTTP 403.*--admin-api-key"):
+            talk([server.url], one_sample)
+
+
 def test_a_worker_that_comes_late_has_the_weights_before_its_first_request(capsys):
     with serving() as late:
         pass
@@ -112,7 +127,7 @@ def test_an_id_outside_the_tokenizer_is_an_error(token):
 
 def test_the_key_comes_from_the_environment(monkeypatch):
     with serving(key="secret") as server:
-        with pytest.raises(RunError, match=r"HTTP 401.*Put its API key into SGLANG_API_KEY"):
+        with pytest.raises(RunError, match=r"HTTP 401.*--admin-api-key, both as in SGLANG_API_KEY"):
             talk([server.url], one_sample)
         monkeypatch.setenv(sglang.KEY, "secret")
         assert talk([server.url], one_sample)[0] == [7]

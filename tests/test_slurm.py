@@ -23,6 +23,13 @@ from nanoverl.runs.metrics import read_metrics
 
 NAME = 'a "b"  $c; d\'s'
 ASK_RAY = "import ray, sys; print(len(ray._raylet.GcsClient(address=sys.argv[1]).get_all_node_info(timeout=20)))"
+SHOW_SHARE = """
+import subprocess
+from nanoverl.config.cluster import slurm_allocation
+from nanoverl.launch.slurm import srun_on_every_node
+command, variables = srun_on_every_node(slurm_allocation())
+subprocess.run([*command, "sh", "-c", "echo share: $SLURM_GPUS_ON_NODE $SLURM_CPUS_ON_NODE"], env=variables)
+"""
 
 
 def real_slurm(test):
@@ -130,6 +137,11 @@ def test_a_pre_empted_job_saves_requeues_resumes_and_finishes(jobs):
 
 
 @real_slurm
+def test_jobs_on_one_node_differ_in_the_id_that_names_vllms_socket(jobs):
+    assert (jobs.patient / "gate-reached").read_text() != (jobs.unlucky / "gate-reached").read_text()
+
+
+@real_slurm
 def test_arguments_arrive_intact(jobs):
     assert compose(jobs.patient / "run/config.yaml").config.trainer.experiment_name == NAME
 
@@ -183,6 +195,31 @@ def test_fine_tuning_runs_across_the_nodes(slurm, tiny_models, tmp_path):
     number = slurm.submit(tmp_path, "--gpus-per-node=8", f"--wrap=exec {command}")
     assert wait_until(lambda: slurm.ended(number))["JobState"] == "COMPLETED", (tmp_path / "out").read_text()
     assert (tmp_path / "runs/sft_small/global_step_2/actor/model_world_size_2_rank_1.pt").is_file()
+
+
+@real_slurm
+@pytest.mark.parametrize(
+    ("request_", "share"),
+    [
+        ("--gres=gpu:4 --cpus-per-task=2", "4 2"),
+        ("--gpus=16", "8 1"),
+        ("--ntasks-per-node=4 --gpus-per-task=1 --cpus-per-task=4", "4 16"),
+        ("--exclusive", "8 64"),
+        ("--exclusive --gpus-per-node=2", "8 64"),
+    ],
+)
+def test_ray_gets_all_that_the_job_has_on_each_node(slurm, tmp_path, request_, share):
+    (tmp_path / "step.py").write_text(SHOW_SHARE)
+    number = slurm.submit(tmp_path, *request_.split(), "--wrap=python step.py")
+    wait_until(lambda: slurm.ended(number))
+    assert re.findall("share: (.*)", (tmp_path / "out").read_text()) == [share, share]
+
+
+@real_slurm
+def test_gpus_that_are_spread_unevenly_are_refused(slurm, tmp_path):
+    number = slurm.submit(tmp_path, "--gpus=9", "--wrap=nanoverl train deepscaler_8k trainer.device=cpu")
+    assert wait_until(lambda: slurm.ended(number))["ExitCode"] == "2:0"
+    assert "Ask with --gpus-per-node" in (tmp_path / "out").read_text()
 
 
 def test_a_run_takes_the_allocations_size_unless_told_otherwise(monkeypatch):

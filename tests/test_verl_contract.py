@@ -67,6 +67,7 @@ def test_verl_is_the_pinned_release():
         ("verl.workers.engine_workers:ActorRolloutRefWorker.load_checkpoint", "self local_path"),
         ("verl.models.transformers.qwen2_vl:get_rope_index", "processor input_ids image_grid_thw"),
         ("verl.trainer.main_ppo:run_ppo", "config task_runner_class"),
+        ("ray._private.state:next_job_id", ""),
         ("ray._private.state:available_resources_per_node", ""),
     ],
 )
@@ -102,6 +103,9 @@ VLLM_SERVER = "workers/rollout/vllm_rollout/vllm_async_server.py"
         ("trainer/sft_trainer.py", "is_save_step = global_step % self.save_freq == 0", "a stop sets it in mid-step"),
         ("trainer/sft_trainer.py", "self.training_client.train_batch(data=data)", "the trainer wraps this call"),
         ("utils/tracking.py", 'data = {"step": step, "data": data}', "metrics.jsonl is made from these lines"),
+        ("workers/rollout/vllm_rollout/vllm_rollout.py", "rl-colocate-zmq-{job_id}-", "the runner draws that id"),
+        ("trainer/ppo/v1/trainer_base.py", "= critic_cfg.ppo_infer_max_token_len_per_gpu", "base.yaml sets that key"),
+        ("utils/model.py", 'attn_implementation="flash_attention_2"', "the check wants flash-attn for a critic"),
         (VLLM_SERVER, "SamplingParams(max_tokens=max_tokens, **sampling_params)", "stop strings reach vLLM so"),
         (VLLM_SERVER, '"skip_tokenizer_init": False', "vLLM needs its tokenizer for stop strings"),
         (VLLM_SERVER, "token_ids = final_res.outputs[0].token_ids", "the ids keep the stop tokens; the text does not"),
@@ -177,6 +181,12 @@ def test_truncation_is_told_from_the_tokens(tiny_models, text, truncated):
     assert output.extra_fields["truncated"] is truncated
     assert sent["stop"] == ["</answer>", "\nUser:"]
     assert type(sent["stop"]) is list
+
+
+@pytest.mark.parametrize(("text", "truncated"), [("01234", True), ("0<|im_end|>", False)])
+def test_a_remote_server_may_cut_a_response_off_early(tiny_models, text, truncated):
+    output, _ = roll_out(tiny_models("qwen_instruct"), text, "nanoverl.servers.urls=[http://127.0.0.1:1]")
+    assert output.extra_fields["truncated"] is truncated
 
 
 def test_stock_verl_cannot_roll_out_r1_distill_and_the_plugin_can(tiny_models):

@@ -7,6 +7,7 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
+from types import ModuleType
 
 from tqdm import tqdm
 
@@ -16,19 +17,30 @@ COMMANDS = ("prepare", "check", "train", "score", "eval", "compare", "report", "
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="nanoverl", description="Train reasoning models with GRPO on verl.")
-    parser.add_argument("--version", action="version", version=version("nanoverl"))
-    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    commands = {name: importlib.import_module(f"nanoverl.cli.{name}") for name in COMMANDS}
-    for name, module in commands.items():
-        module.add_arguments(subparsers.add_parser(name, help=module.__doc__, description=module.__doc__))
-
     argv = list(sys.argv[1:] if argv is None else argv)
-    if not argv or argv[0] not in commands:
+    if not argv or argv[0] not in COMMANDS:
+        parser = argparse.ArgumentParser(prog="nanoverl", description="Train reasoning models with GRPO on verl.")
+        parser.add_argument("--version", action="version", version=version("nanoverl"))
+        listing = parser.add_subparsers(metavar="COMMAND", required=True)
+        for name in COMMANDS:
+            listing.add_parser(name, help=_module(name).__doc__)
         parser.parse_args(argv)  # prints the help, the version or the mistake, and exits
-    # Parsed apart, because only then may flags stand between key=value overrides.
-    args = subparsers.choices[argv[0]].parse_intermixed_args(argv[1:])
-    return exit_code(lambda: commands[argv[0]].run(args))
+    args = command_parser(argv[0]).parse_intermixed_args(argv[1:])
+    return exit_code(lambda: _module(argv[0]).run(args))
+
+
+def command_parser(name: str) -> argparse.ArgumentParser:
+    """Not a subparser, which would allow no flag between key=value overrides.
+
+    It takes no abbreviations, since a script that used one would break when a later release adds a flag.
+    """
+    parser = argparse.ArgumentParser(f"nanoverl {name}", description=_module(name).__doc__, allow_abbrev=False)
+    _module(name).add_arguments(parser)
+    return parser
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"nanoverl.cli.{name}")
 
 
 class _AboveProgressBar(logging.Handler):

@@ -8,7 +8,7 @@ from nanoverl.cli.recipe import add_overrides
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("-cn", "--config-name", dest="recipe", default="ppo_trainer", help="a shipped recipe or a file")
     parser.add_argument("-cp", "-cd", "--config-path", "--config-dir", type=Path, help="the folder of that file")
     add_overrides(parser)

@@ -41,6 +41,7 @@ actor_rollout_ref:
 critic:
   model:
     path: ${actor_rollout_ref.model.path}
+  ppo_infer_max_token_len_per_gpu: ${.ppo_max_token_len_per_gpu}   # the only budget that the V1 trainer reads
 
 trainer:
   project_name: nanoverl

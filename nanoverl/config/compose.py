@@ -129,3 +129,8 @@ def _tidy(tree: Tree, given: set[str]) -> None:
             put(tree, f"{section}.log_prob_micro_batch_size_per_gpu", micro_batch)
     if micro_batch and not isinstance(get(tree, "critic.ppo_micro_batch_size_per_gpu"), int):
         put(tree, "critic.ppo_micro_batch_size_per_gpu", micro_batch)
+
+    # The reference takes its token budget from the actor, but sequence parallelism only from the actor's older key.
+    size = "fsdp_config.ulysses_sequence_parallel_size"
+    if f"{ACTOR}.{size}" in given and f"{REF}.{size}" not in given:
+        put(tree, f"{REF}.{size}", get(tree, f"{ACTOR}.{size}"))

@@ -74,7 +74,6 @@ def _required(tree: Tree) -> dict[str, Any]:
         f"{ACTOR}.strategy": "fsdp2",
         "critic.strategy": "fsdp2",
         f"{ACTOR}.ulysses_sequence_parallel_size": 1,
-        "critic.ulysses_sequence_parallel_size": 1,
     }
     if get(tree, f"{MODEL}.lora_rank") or get(tree, f"{MODEL}.lora_adapter_path"):
         keys[f"{MODEL}.lora.merge"] = True  # the sampler takes whole weights

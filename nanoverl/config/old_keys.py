@@ -50,6 +50,7 @@ _MOVED = {
     "custom_reward_function": ["reward.custom_reward_function"],
     "sandbox_fusion": ["reward.sandbox_fusion"],
     f"{ACTOR}.grad_clip": [f"{ACTOR}.optim.clip_grad"],
+    "critic.ulysses_sequence_parallel_size": ["critic.fsdp.ulysses_sequence_parallel_size"],
     "critic.grad_clip": ["critic.optim.clip_grad"],
     f"{ACTOR}.clip_ratio": [f"{ACTOR}.clip_ratio_low", f"{ACTOR}.clip_ratio_high"],
     "data.tokenizer": [f"{MODEL}.tokenizer_path"],
@@ -142,6 +143,10 @@ def inert_settings(tree: Tree, given: set[str]) -> list[str]:
             f"has no effect unless {ACTOR}.use_kl_loss=true",
         ),
         **{f"{key}_per_gpu": (dynamic, f"has no effect while {ACTOR}.use_dynamic_bsz=true") for key in _FOR_ALL_GPUS},
+        "critic.ppo_micro_batch_size_per_gpu": (
+            dynamic or get(tree, "trainer.use_v1"),
+            "has no effect: critic.ppo_max_token_len_per_gpu sizes the critic's micro-batches",
+        ),
         f"{ROLLOUT}.do_sample": (get(tree, f"{ROLLOUT}.do_sample"), f"has no effect: {ROLLOUT}.temperature decides"),
         f"{ROLLOUT}.val_kwargs.do_sample": (
             bool(get(tree, f"{ROLLOUT}.val_kwargs.do_sample")) == greedy,

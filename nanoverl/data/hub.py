@@ -40,8 +40,11 @@ def hub_revision(hub_id: str, revision: str | None = None, seconds: float = HUB_
             f"{hub_id} is not a file here, nor a data set that the hub shows you. "
             "Check the name; for a private or gated set, run `hf auth login`."
         ) from None
+    except errors.HfHubHTTPError as error:
+        log.warning(f"The hub answers {error.response.status_code} for {hub_id}.")
     except (OSError, httpx.HTTPError):
-        return None
+        pass
+    return None
 
 
 def load_split(location: str, split: str, *, strict: bool, config: str | None, revision: str | None) -> HubSplit:

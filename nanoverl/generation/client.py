@@ -6,6 +6,7 @@ Each request asks for one sample: the router takes at most 10, and SGLang may gi
 import asyncio
 import contextlib
 import json
+import math
 import re
 from collections.abc import AsyncIterator
 from typing import Any
@@ -86,11 +87,12 @@ class Client:
         key = hash(json.dumps(messages))
         async with self._in_turn(None), self._in_turn(key):
             while key not in self._refusals:
-                knew_context = self._context is not None
+                context = self._context
                 try:
                     return await self._sample(body, key, seed)
                 except PromptRefused as refusal:
-                    if not knew_context and (match := _CONTEXT_IN_REFUSAL.search(str(refusal))):
+                    # SGLang lists the model's context, but holds requests to its cache if that is smaller.
+                    if (match := _CONTEXT_IN_REFUSAL.search(str(refusal))) and int(match[1]) < (context or math.inf):
                         self._context = int(match[1])
                     else:
                         self._refusals[key] = str(refusal)

@@ -5,6 +5,7 @@ import contextlib
 import json
 import logging
 import math
+import secrets
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -65,6 +66,8 @@ class Servers:
 
     async def generate(self, prompt: list[int], sampling: dict[str, Any]) -> tuple[list[int], list[float]]:
         """The response's token ids and their log-probabilities."""
+        # Given no seed, a server with deterministic inference takes the same one each time, and a group would be flat.
+        sampling = {"sampling_seed": secrets.randbits(31), **sampling}
         body = {"input_ids": prompt, "sampling_params": sampling, "return_logprob": True}
         for attempt in range(ATTEMPTS):
             await self._wait_for_workers()
@@ -176,5 +179,5 @@ class Servers:
             return absent
         if worth_retrying(status):
             raise _Retry(f"HTTP {status}: {excerpt(text, self.key)}")
-        remedy = f". Put its API key into {KEY}" if status in (401, 403) else ""
+        remedy = f". Start it with --api-key and --admin-api-key, both as in {KEY}" if status in (401, 403) else ""
         raise RunError(f"{url} answers HTTP {status}: {excerpt(text, self.key)}{remedy}")

@@ -25,8 +25,10 @@ from nanoverl.guardian import guarded
 from nanoverl.launch.environment import node_resources
 from nanoverl.launch.slurm_node import NEWS
 
-# --whole: all of the job's CPUs and GPUs on a node. --overlap: beside the shell of an interactive job.
+# --whole: all of the job's CPUs on a node. --overlap: beside the shell of an interactive job.
 _SRUN = ("srun", "--ntasks-per-node=1", "--overlap", "--whole", "--cpu-bind=none", "--export=ALL", "--input=all")
+# srun would take these, which describe the job's own tasks, for options of the step, and give it one task's share.
+_FOR_TASKS = re.compile(r"(SLURM|SRUN)_(\w+_PER_(TASK|GPU|SOCKET)|(CPU|GPU|TRES)_BIND\w*|GPUS)")
 _NODE_ENDED = re.compile(r"srun: error: (?:Node failure on (\S+)|(\S+): tasks? [\d,-]+: (.*))")
 
 
@@ -80,6 +82,13 @@ class Cluster:
                 raise RunError(f"lost node {node}: {cause}")
 
 
+def srun_on_every_node(job: Allocation) -> tuple[list[str], dict[str, str]]:
+    """The command and the environment of a step whose one task on each node has all that the job has there."""
+    gpus = [f"--gpus-per-node={job.gpus}"] if job.gpus else []  # those of an exclusive job are not passed on unasked
+    variables = {name: value for name, value in os.environ.items() if not _FOR_TASKS.fullmatch(name)}
+    return [*_SRUN, f"--nodes={job.nodes}", f"--ntasks={job.nodes}", *gpus], variables
+
+
 @contextlib.contextmanager
 def slurm_cluster(config: DictConfig, job: Allocation, log: Path) -> Iterator[Cluster]:
     nodes = _slurm("scontrol", "show", "hostnames").split()
@@ -87,10 +96,9 @@ def slurm_cluster(config: DictConfig, job: Allocation, log: Path) -> Iterator[Cl
     settings["serving"] = [node for node in reversed(nodes) if node != job.node][: serving_nodes(config)]
     if settings["serving"]:
         settings |= {"command": config.nanoverl.servers.command, "model": config.actor_rollout_ref.model.path}
-    command = [*_SRUN, f"--nodes={job.nodes}", f"--ntasks={job.nodes}", sys.executable, "-u", "-m"]
-    command += ["nanoverl.launch.slurm_node", json.dumps(settings | {"resources": node_resources(config)})]
-    # Slurm's variables for the job's own tasks would count as options of this step.
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("SLURM_CPU_BIND")}
+    command, variables = srun_on_every_node(job)
+    command += [sys.executable, "-u", "-m", "nanoverl.launch.slurm_node"]
+    command.append(json.dumps(settings | {"resources": node_resources(config)}))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with guarded(command, env=variables, text=True, errors="replace", **pipes) as step:
         try:

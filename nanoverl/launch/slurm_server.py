@@ -20,7 +20,7 @@ def run_server(
     name = os.environ["SLURMD_NODENAME"]
     port = free_port(ip)
     options = scratch / "sglang.yaml"  # in a private folder: on a command line, every user could read the key
-    options.write_text(f"api-key: {json.dumps(os.environ[KEY])}\n")
+    options.write_text(json.dumps(dict.fromkeys(("api-key", "admin-api-key"), os.environ[KEY])))
     places = {"MODEL": settings["model"], "HOST": ip, "PORT": port, "CONFIG": options}
     places["GPUS"] = os.environ.get("SLURM_GPUS_ON_NODE", 1)
     variables = os.environ | {f"NANOVERL_{key}": str(value) for key, value in places.items()}

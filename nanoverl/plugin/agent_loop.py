@@ -9,6 +9,7 @@ from verl.experimental.agent_loop.single_turn_agent_loop import SingleTurnAgentL
 from verl.utils.fs import copy_to_local
 from verl.utils.model import get_generation_config
 
+from nanoverl.config.servers import uses_servers
 from nanoverl.errors import root_cause
 from nanoverl.generation.text import end_token_ids, ends_at_stop
 from nanoverl.plugin.records import extra_info
@@ -66,6 +67,8 @@ class RubricAgentLoop(SingleTurnAgentLoop):
         ids, limit = output.response_ids, self.response_length
         if context := self.rollout_config.max_model_len:
             limit = min(limit, context - len(output.prompt_ids))
+        if uses_servers(self.config):  # SGLang also ends a response where its cache is full
+            limit = 0
         return len(ids) >= limit and ids[-1] not in self.end_ids and not ends_at_stop(self.tokenizer, ids, self.stop)
 
     def _failure(self, error: Exception, row: dict[str, Any], *, with_log_probs: bool) -> AgentLoopOutput:

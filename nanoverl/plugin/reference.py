@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from torch.distributed.fsdp import FSDPModule
 from verl.single_controller.base.decorator import Dispatch, register
+from verl.utils.device import get_torch_device
 from verl.workers.engine_workers import ActorRolloutRefWorker
 
 
 class RefreshingWorker(ActorRolloutRefWorker):
     @register(dispatch_mode=Dispatch.ONE_TO_ALL)
     def refresh_reference(self, alpha: float) -> None:
+        get_torch_device().synchronize()  # verl offloads weights without waiting for the copy
         policy = _shards(self.actor)
         for name, shard in _shards(self.ref).items():
             shard.lerp_(policy[name].to(shard), alpha)

@@ -1,5 +1,7 @@
 """The Ray actor in which a trainer runs. verl's own runners name their trainer classes, so this stands in for both."""
 
+import secrets
+
 import ray
 from omegaconf import DictConfig, OmegaConf
 from verl.trainer.main_ppo import TaskRunnerV1, run_ppo
@@ -13,6 +15,9 @@ from nanoverl.errors import RunError
 def run_verl(config: DictConfig) -> None:
     """Start Ray or join it, and train. Leaving `ray.init` to verl is what gives the workers verl's environment."""
     auto_set_device(config)
+    # verl names the socket in /tmp through which vLLM gets its weights after the job's id. Every cluster counts its
+    # jobs from 1, so two runs on one machine would share that socket.
+    ray._private.state.next_job_id = lambda: ray.JobID.from_int(1000 + secrets.randbelow(1 << 30))
     run_ppo(config, task_runner_class=ray.remote(num_cpus=0)(Runner))
 
 

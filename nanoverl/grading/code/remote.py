@@ -7,6 +7,7 @@ C++ is compiled once. Outcomes come back as a file, because SandboxFusion silent
 import base64
 import functools
 import json
+import random
 import time
 import zlib
 from collections.abc import Callable
@@ -20,6 +21,8 @@ from nanoverl.grading.code.sandbox.jobs import COMPILE_SECONDS, Job, Outcome, Sa
 
 ATTEMPTS = 4
 BACKOFF_SECONDS = 0.5
+QUEUE_SECONDS = 600  # for a turn, where E2B's plan allows fewer sandboxes at once than the run asks for
+_OUT_OF_TIME = Outcome("it passed the limit on time", timed_out=True)  # only by stopping its watcher
 _RESULT = "outcomes.z"
 _DRIVER = """
 import dataclasses, json, os, pathlib, sys, tempfile, zlib
@@ -57,10 +60,10 @@ def run_on_sandbox_fusion(url: str, job: Job) -> list[Outcome]:
             raise kind(f"HTTP {response.status_code} {response.text[:200]}")
         reply = response.json()
         result = reply.get("run_result") or {}
-        if result.get("status") == "TimeLimitExceeded":  # only a program that stops its watcher lasts this long
-            return [Outcome("it passed the limit on time", timed_out=True)] * len(job.runs)
+        if result.get("status") == "TimeLimitExceeded":
+            return [_OUT_OF_TIME] * len(job.runs)
         if reply["status"] != "Success":
-            raise SandboxError(reply.get("message") or (result.get("stderr") or "no reason given")[-200:])
+            raise SandboxError((reply.get("message") or result.get("stderr") or "no reason given")[-200:])
         return _outcomes(base64.b64decode(reply["files"][_RESULT]), job)
 
     return _retried(attempt, f"SandboxFusion at {url}")
@@ -72,16 +75,29 @@ def run_on_e2b(template: str | None, job: Job) -> list[Outcome]:
     except ImportError:
         raise SandboxError("E2B's SDK is not installed: pip install 'nanoverl[e2b]'") from None
 
+    seconds = min(_budget(job), 3000)  # the smallest plan ends a sandbox after an hour
+
+    def create() -> Any:
+        give_up = time.monotonic() + QUEUE_SECONDS
+        while True:
+            try:
+                return e2b.Sandbox.create(template=template, timeout=seconds + 60, allow_internet_access=False)
+            except (e2b.AuthenticationException, e2b.RateLimitException) as error:
+                if isinstance(error, e2b.AuthenticationException) or time.monotonic() > give_up:
+                    raise _Refused(error) from None
+            time.sleep(BACKOFF_SECONDS * random.uniform(1, 10))
+
     def attempt() -> list[Outcome]:
-        seconds = min(_budget(job), 3000)  # the smallest plan ends a sandbox after an hour
-        try:
-            machine = e2b.Sandbox.create(template=template, timeout=seconds + 60, allow_internet_access=False)
-        except e2b.AuthenticationException as error:
-            raise _Refused(error) from None
-        with machine:
+        with create() as machine:
             machine.files.write("driver.py", _script())
             machine.files.write("job.json", json.dumps(asdict(job)))
-            machine.commands.run("{ rm job.json && exec python3 driver.py; } < job.json", timeout=seconds)
+            started = time.monotonic()
+            try:
+                machine.commands.run("{ rm job.json && exec python3 driver.py; } < job.json", timeout=seconds)
+            except e2b.TimeoutException:
+                if time.monotonic() - started < seconds:  # a lost sandbox raises the same
+                    raise
+                return [_OUT_OF_TIME] * len(job.runs)
             return _outcomes(bytes(machine.files.read(_RESULT, format="bytes")), job)
 
     return _retried(attempt, "E2B")

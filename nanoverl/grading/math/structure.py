@@ -11,6 +11,7 @@ _BRACKET = r"(?P<open>\\\{|[({[]|\\begin\b)|(?P<close>\\\}|[)}\]]|\\end\b)"
 _RELATION = r"=|<|>|\\(?:le|ge|ne|in|approx)(?![a-zA-Z])"
 _MIRRORED = {"<": ">", ">": "<", "\\le": "\\ge", "\\ge": "\\le"}
 _THOUSANDS = re.compile(r"(?<![\d,.])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
+_INTEGER = re.compile(r"-?[0-9]{1,99}")
 _MATRIX = re.compile(r"[([]? ?\\begin\{([pbB]?matrix|array)\}(?:\{[lcr]+\})?((?:(?!\\begin).)*)\\end\{\1\} ?[])]?")
 _VARIABLE = re.compile(r"(?:[a-df-zA-Z]|\\(?!pi|infty)[a-z]+)(?:_\{[^{}]*\})?")
 _SET_BUILDER = re.compile(r" ?[a-z] ?(?:\\in ?\\mathbb\{R\} ?)?[|:](.+)")
@@ -100,6 +101,8 @@ def _relation(text: str, sides: tuple[Node, ...], signs: list[str]) -> Node:
         sides, signs = sides[:-1], signs[:-1]  # the exact value is the answer
         if not signs:
             return sides[0]
+    if set(signs) == {"="} and len({int(side.text) for side in sides if _INTEGER.fullmatch(side.text)}) > 1:
+        return Node("or", text, sides)  # "x = 17 = 18" commits to neither
     if set(signs) <= {"=", "\\approx", "\\in"} and _is_name(sides[0].text):
         return replace(sides[-1], name=sides[0].text, signs=sides[-1].signs or ("=",))
     if set(signs) <= {">", "\\ge"}:

@@ -3,19 +3,30 @@
 import os
 from importlib.util import find_spec
 
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from nanoverl.config.cluster import joins_cluster, slurm_allocation
 from nanoverl.config.device import count_gpus
 from nanoverl.config.servers import serving_nodes
-from nanoverl.config.sft import model_section
+from nanoverl.config.sft import is_sft, model_section
 from nanoverl.config.tree import ROLLOUT
 from nanoverl.launch.check.result import Preflight
 
 _ENGINE_INSTALL = {
-    "vllm": 'Install it with `pip install ".[vllm]"` in nanoverl\'s folder (see docs/gpu.md)',
+    "vllm": "Run `pip install 'nanoverl[vllm]'`, best in a new environment",
     "sglang": "Use one of verl's SGLang images, or actor_rollout_ref.rollout.name=vllm",
 }
+
+
+def attention_kind(config: DictConfig) -> str:
+    return model_section(config).override_config.get("attn_implementation", "flash_attention_2")
+
+
+def _has_fsdp_critic(config: DictConfig) -> bool:
+    """By verl's rule, which can't be imported yet. verl loads such a critic with flash attention in any case."""
+    if is_sft(config) or not str(config.critic.strategy).startswith("fsdp"):
+        return False
+    return config.algorithm.adv_estimator == "gae" if config.critic.enable is None else config.critic.enable
 
 
 def check_machine(result: Preflight, about_to_train: bool) -> None:
@@ -26,6 +37,9 @@ def check_machine(result: Preflight, about_to_train: bool) -> None:
     if allocation and trainer.nnodes + serving > allocation.nodes:
         needs = f"trainer.nnodes={trainer.nnodes}" + (f" and nanoverl.servers.nodes={serving}" if serving else "")
         result.errors.append(f"the Slurm job's {allocation.nodes} node(s) are too few for {needs}")
+    total = os.environ.get("SLURM_GPUS", "").rpartition(":")[2]
+    if allocation and allocation.nodes > 1 and total.isdecimal() and int(total) != allocation.gpus * allocation.nodes:
+        result.errors.append(f"Slurm has spread the job's {total} GPUs unevenly. Ask with --gpus-per-node, not --gpus")
     if serving and not allocation:
         (result.errors if about_to_train else result.warnings).append(
             "nanoverl.servers.nodes needs a Slurm job, without RAY_ADDRESS. Or give nanoverl.servers.urls"
@@ -53,11 +67,11 @@ def check_machine(result: Preflight, about_to_train: bool) -> None:
         )
     if engine in _ENGINE_INSTALL and not find_spec(engine):
         faults.append(f"{engine} is not installed. {_ENGINE_INSTALL[engine]}")
-    attention = model_section(config).override_config.get("attn_implementation", "flash_attention_2")
-    if attention == "flash_attention_2" and not (find_spec("flash_attn") or find_spec("torch_npu")):
+    needs_flash = attention_kind(config) == "flash_attention_2" or _has_fsdp_critic(config)
+    if needs_flash and not (find_spec("flash_attn") or find_spec("torch_npu")):
         faults.append(
             "flash-attn is not installed. Build it with `pip install flash-attn==2.8.3 --no-build-isolation`, or see "
-            "docs/gpu.md for a ready wheel and for doing without"
+            "docs/gpu.md for a ready wheel, and for doing without where there is no critic"
         )
     if about_to_train:
         result.errors += faults

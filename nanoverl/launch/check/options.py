@@ -109,7 +109,33 @@ def check_options(result: Preflight) -> None:
         "reward.reward_model.enable=true needs its model_path and its rollout.name": reward_model.enable
         and (not reward_model.model_path or OmegaConf.is_missing(reward_model.rollout, "name")),
     }
+    on_megatron, saved = "megatron" in actor, set(actor.checkpoint.save_contents)
+    errors |= {
+        f"Megatron ignores {MODEL}.lora_rank. Set it to 0: its own key is lora.rank": on_megatron and model.lora_rank,
+        f"only Megatron reads {MODEL}.lora.rank. Set lora_rank instead": (
+            not on_megatron and model.lora.rank and not model.lora_rank
+        ),
+        f"with LoRA, {ACTOR}.checkpoint.save_contents needs model: verl's hf_model has no usable adapter": (
+            (model.lora_rank or model.lora_adapter_path) and "model" not in saved
+        ),
+        f"with use_dist_checkpointing, {ACTOR}.checkpoint.save_contents needs hf_model, or nothing can be exported": (
+            on_megatron and actor.megatron.use_dist_checkpointing and "hf_model" not in saved
+        ),
+    }
+    if trainer.use_v1 and trainer.v1.trainer_mode == "separate_async":
+        needs = {
+            f"data.train_batch_size to be its parameter_sync_step x {ACTOR}.ppo_mini_batch_size": (
+                config.data.train_batch_size
+                == trainer.v1.separate_async.parameter_sync_step * actor.ppo_mini_batch_size
+            ),
+            f"{ROLLOUT}.nnodes and n_gpus_per_node above 0": rollout.nnodes and rollout.n_gpus_per_node,
+            f"another {ROLLOUT}.checkpoint_engine.backend, such as nccl": rollout.checkpoint_engine.backend != "naive",
+        }
+        errors |= {f"separate_async needs {need}": not met for need, met in needs.items()}
     warnings = {
+        f"with {ROLLOUT}.free_cache_engine=false, vLLM keeps its share of each GPU during updates and saves": (
+            rollout.name == "vllm" and not rollout.free_cache_engine
+        ),
         f"{ROLLOUT}.val_kwargs.temperature is 0, so its {rollout.val_kwargs.n} samples are equal": (
             rollout.val_kwargs.n > 1 and rollout.val_kwargs.temperature == 0
         ),
@@ -117,10 +143,10 @@ def check_options(result: Preflight) -> None:
             config.nanoverl.max_sampler_kl is not None and (rollout.top_k > 0 or not rollout.calculate_log_probs)
         ),
         f"{ACTOR}.checkpoint.save_contents lacks one of model, optimizer and extra, so the run can't be resumed": (
-            not {"model", "optimizer", "extra"} <= set(actor.checkpoint.save_contents)
+            not {"model", "optimizer", "extra"} <= saved
         ),
         "model/ can't be made from Megatron's LoRA checkpoints: the run will end with an error, and keep its adapter": (
-            actor.strategy == "megatron" and model.lora.rank > 0
+            on_megatron and model.lora.rank > 0
         ),
     }
     result.errors += [message for message, applies in errors.items() if applies]

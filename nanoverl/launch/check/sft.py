@@ -10,6 +10,7 @@ from omegaconf import OmegaConf
 from nanoverl.config.schedule import plan_schedule
 from nanoverl.errors import InputError, one_line
 from nanoverl.launch.check.result import Preflight
+from nanoverl.launch.check.sizes import check_sequence_parallel
 
 TRIED_ROWS = {"text": 1000, "images": 32}
 # Keys of verl's that neither its trainer nor nanoverl's data set reads, with the values that say so.
@@ -50,6 +51,7 @@ def check_conversations(result: Preflight, model: Any, splits: list[str]) -> str
         encoder = encoder_for(config, model)
     except (ValueError, ImportError) as error:
         raise InputError(f"the model can't be fine-tuned: {one_line(error)}") from None
+    check_sequence_parallel(result, config.engine.ulysses_sequence_parallel_size, model.hf_config)
     window = getattr(model.hf_config.get_text_config(), "max_position_embeddings", None)
     if window and window < data.max_length:
         result.errors.append(f"data.max_length={data.max_length} is above the model's context window of {window}")

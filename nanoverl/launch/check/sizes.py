@@ -6,7 +6,9 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from nanoverl.config.schedule import plan_schedule
+from nanoverl.config.sft import model_section
 from nanoverl.config.tree import ACTOR, REF, ROLLOUT
+from nanoverl.launch.check.machine import attention_kind
 from nanoverl.launch.check.result import Preflight
 
 
@@ -16,8 +18,20 @@ def check_sizes(result: Preflight, with_critic: bool) -> None:
     _check_gpu_shares(result)
 
 
+def check_sequence_parallel(result: Preflight, size: int, hf_config: Any) -> None:
+    if size == 1:
+        return
+    if not (model_section(result.config).use_remove_padding and "flash" in attention_kind(result.config)):
+        result.errors.append(
+            f"ulysses_sequence_parallel_size={size} needs flash attention and use_remove_padding=true. Without them, "
+            "each GPU would attend to its own part of a sequence alone"
+        )
+    if (heads := getattr(hf_config.get_text_config(), "num_attention_heads", 0)) % size:
+        result.errors.append(f"ulysses_sequence_parallel_size={size} must divide the model's {heads} attention heads")
+
+
 def _sequence_parallel(result: Preflight, role: str) -> int:
-    engine = "fsdp_config" if role == ACTOR else "fsdp"
+    engine = "fsdp" if role == "critic" else "fsdp_config"
     keys = (f"{role}.ulysses_sequence_parallel_size", f"{role}.{engine}.ulysses_sequence_parallel_size")
     return max(OmegaConf.select(result.config, key) or 1 for key in keys)
 
@@ -45,12 +59,13 @@ def _check_batches(result: Preflight, role: str) -> None:
             f"{update}, on {ranks} GPUs, are not divisible by {role}.ppo_micro_batch_size_per_gpu={micro}"
         )
 
-    budgets = [f"{role}.ppo_max_token_len_per_gpu"]
+    budgets = {f"{role}.ppo_max_token_len_per_gpu": parallel}
     if role == ACTOR:
-        budgets += [f"{each}.log_prob_max_token_len_per_gpu" for each in (ROLLOUT, REF)]
+        budgets[f"{ROLLOUT}.log_prob_max_token_len_per_gpu"] = parallel
+        budgets[f"{REF}.log_prob_max_token_len_per_gpu"] = _sequence_parallel(result, REF)
     length = config.data.max_prompt_length + config.data.max_response_length
-    for key in budgets if section.use_dynamic_bsz else ():
-        if (budget := OmegaConf.select(config, key)) * parallel < length:
+    for key, sharers in budgets.items() if section.use_dynamic_bsz or role == "critic" else ():
+        if (budget := OmegaConf.select(config, key)) * sharers < length:
             result.errors.append(f"{key}={budget} is below prompt + response, {length} tokens: one must fit whole")
             break  # the others follow the first, unless they were set
     for each in (ROLLOUT, REF) if role == ACTOR and not section.use_dynamic_bsz else ():
@@ -91,6 +106,13 @@ def check_context(result: Preflight, hf_config: Any) -> None:
     own_window = next(iter(windows.values()))
     if own_window and (rollout.max_model_len or 0) > own_window:
         result.errors.append(f"{ROLLOUT}.max_model_len={rollout.max_model_len} is above the model's own {own_window}")
+    raises_window = "max_position_embeddings" in config.actor_rollout_ref.model.override_config
+    if raises_window and rollout.name == "vllm" and "hf_overrides" not in (rollout.engine_kwargs.vllm or {}):
+        result.warnings.append(
+            "vLLM does not see override_config.max_position_embeddings, and won't start with a longer context than the "
+            f"model's own. Give it the same in +{ROLLOUT}.engine_kwargs.vllm.hf_overrides"
+        )
+    check_sequence_parallel(result, max(_sequence_parallel(result, role) for role in (ACTOR, REF)), hf_config)
     heads = getattr(text_config, "num_attention_heads", None)
     if heads and heads % rollout.tensor_model_parallel_size:
         result.errors.append(
