@@ -118,6 +118,7 @@ def test_a_sound_run_is_described(check):
         ("data.train_files=bad_gold.parquet", "1 of 8 golds in data.train_files can't be graded"),
         ("data.val_files=overlap.parquet", "overlap in 1 problem(s)"),
         (f"{A}.model.path=runs/deepscaler_8k/model", "when `nanoverl train deepscaler_8k` finishes"),
+        (f"{A}.model.path=./trian", "Did you mean train?"),
         (f"{A}.model.path=train", "has no config.json"),
         ("nanoverl.model_revision=main", "is for a hub model"),
         (f"{A}.model.custom_chat_template='{{{{1/0}}}}'", "can't build a prompt"),

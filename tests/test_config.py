@@ -313,3 +313,17 @@ def test_fractions_of_a_run():
 def test_every_schedule_reaches_its_last_step_and_saves(steps_per_epoch, epochs, steps, save_freq):
     plan = schedule(steps_per_epoch, total_epochs=epochs, total_training_steps=steps, save_freq=save_freq)
     assert 1 <= plan.save_freq <= plan.steps <= plan.epochs * steps_per_epoch
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [("model.path=x", f"Did you mean {A}.model.path?"), ("trainer.device=CPU", "one of cuda, cpu, auto, npu, not CPU")],
+)
+def test_a_newcomers_slip_gets_the_right_advice(override, message):
+    with pytest.raises(InputError, match=message):
+        compose("deepscaler_8k", [override])
+
+
+def test_the_model_flag_serves_both_trainers():
+    assert compose("deepscaler_8k", model="a, é").config[A].model.path == "a, é"
+    assert compose("sft_small", model="a, é").config.model.path == "a, é"

@@ -200,8 +200,8 @@ def test_prompts_that_are_too_long_under_the_chat_template():
         (["deepscalar"], "Did you mean deepscaler?"),
         (["data/missing.csv"], "is not a file"),
         (["gsm8k:dev"], "one of: train, test"),
-        (["rows.jsonl", "--fraction", "2"], "`fraction` is 2.0"),
-        (["rows.jsonl", "--split", "../up"], "`split` is"),
+        (["rows.jsonl", "--fraction", "2"], "--fraction is 2.0"),
+        (["rows.jsonl", "--split", "../up"], "--split is"),
         (["rows.jsonl", "--held-out", "0.01"], "leaves one of the two files empty"),
         (["rows.jsonl", "--max-prompt-tokens", "9"], "needs --model"),
         (["rows.jsonl", "--revision", "main"], "is one file"),
@@ -245,3 +245,19 @@ def test_verl_loads_the_published_sets_and_code_together(outside_data):
     data = RLHFDataset(files, tiny_tokenizer(), OmegaConf.create({"filter_overlong_prompts": False}))
     assert len(data) == sum(result.sources[0].rows_out for result in prepared)
     assert (data[0]["reward_model"]["ground_truth"], data[len(data) - 1]["ability"]) == ("204", "code")
+
+
+def test_a_limit_keeps_the_first_clean_rows_as_it_does_in_eval():
+    prepare(save("rows.jsonl", [{"problem": "", "answer": 1}, *numbered(40)]), "--limit=3")
+    assert golds() == ["0", "1", "2"]
+    prepare("rows.jsonl", "--fraction=0.5")
+    half = golds()
+    prepare("rows.jsonl", "--fraction=0.5", "--limit=3")
+    assert golds() == half[:3]
+
+
+@pytest.mark.parametrize("flag", ["--held", "--heldout", "--held_out=0.1"])
+def test_a_flag_is_not_abbreviated_and_the_nearest_is_named(capsys, flag):
+    with pytest.raises(SystemExit, match="2"):
+        main(["prepare", "addition", "--out", "out", flag])
+    assert "Did you mean --held-out?" in capsys.readouterr().err

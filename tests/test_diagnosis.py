@@ -86,7 +86,7 @@ FAULTS = {
     ),
     "answers_not_found": (
         {"policy": lambda _, gold, sample: "I would rather not say." if sample > 1 else box(gold)},
-        ["At least 75%", "require_box"],
+        ["At least 75%", "Have the prompt ask"],
     ),
     "constant_term": ({"rewards": {"accuracy": 1.0, "format": 0.2}}, ["format is 0", "nanoverl.rewards.format"]),
     "grader_failures": ({"rewards": {"accuracy": 1.0, "flaky": flaky}}, ["12.5%", "flaky: ZeroDivisionError"]),
@@ -215,3 +215,10 @@ def test_levels_lie_among_the_numbers_and_the_ends_of_a_trend_do_not_overlap(val
     if change:
         assert min(numbers) <= level.value <= max(numbers)
         assert change.start.last < change.end.first <= change.end.last == level.last
+
+
+def test_an_answer_without_the_box_that_is_required_names_that_option(tmp_path):
+    rewards = {"accuracy": {"require_box": True}}
+    run = build_run(tmp_path / "run", rewards=rewards, policy=lambda _, gold, sample: f"It is {gold}.")
+    text = next(str(each) for each in diagnose(*read_subjects([run], ALL_STEPS)) if each.name == "answers_not_found")
+    assert "All of the responses" in text and "turn off nanoverl.rewards.accuracy.require_box" in text

@@ -38,7 +38,7 @@ def test_one_problem_in_thirty_is_noise_and_ten_are_not(evaluated, capsys):
     assert "within the noise" in text and "0/2 ->   2/2" in text and "What is 9 plus 9?" in text
     assert "Note" not in text
     assert "B is better: the difference exceeds the noise" in printed(capsys, a, c)
-    text = printed(capsys, c, a, "--top=3")
+    text = printed(capsys, c, a, "--show=3")
     assert "A is better" in text and "better on 0 problems and worse on 10" in text and text.count("What is") == 3
 
 

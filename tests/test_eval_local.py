@@ -86,7 +86,7 @@ def test_each_prompt_gets_what_the_context_leaves(tmp_path, out, capsys):
     assert "a prompt of 17 tokens fills the model's context of 16" in capsys.readouterr().err
 
 
-def test_a_run_is_prompted_as_it_was_trained(tiny_models, tmp_path, out, monkeypatch, capsys):
+def test_a_run_is_prompted_as_it_was_trained(tiny_models, tmp_path, out, monkeypatch, capsys, caplog):
     monkeypatch.setenv("NANOVERL_DATA", str(tmp_path / "home"))
     run, template = tmp_path / "run", "{{ messages[-1].content }}{{ opening }}"
     run.mkdir()
@@ -104,7 +104,8 @@ def test_a_run_is_prompted_as_it_was_trained(tiny_models, tmp_path, out, monkeyp
     flags = ["--samples=1", "--limit=1", "--max-tokens=2"]
     assert run_eval("addition", run, out, *flags) == 2
     assert "has no model/ yet" in capsys.readouterr().err
-    assert Settings.from_options(data=["addition"], out=out, model=str(run / "models/step_3")).stop == ("</answer>",)
+    assert Settings.from_options(data=["addition"], out=out, model=str(run / "exports/step_3")).stop == ("</answer>",)
+    assert "--stop, its wording, --require-box. Give the same" in caplog.text
 
     shutil.copytree(tiny_models("qwen_base"), run / "model")
     assert run_eval("addition", run, out, *flags) == 0

@@ -18,12 +18,12 @@ def test_a_push_leaves_no_model_behind_and_the_users_own_export_alone(tmp_path, 
     monkeypatch.setattr(hooks, "guarded", subprocess.Popen)
     begin_checkpoint(run, 3, {})
     seal_checkpoint(run, 3)
-    (run / "models/step_3").mkdir(parents=True)
+    (run / "exports/step_3").mkdir(parents=True)
 
     options = OmegaConf.create({"push": "me/model", "command": None, "deadline": 60})
     waiting = hooks.Hooks(run, options, dict(os.environ))
     while waiting.advance():
         time.sleep(0.01)
-    assert (run / "models/step_3").is_dir()
+    assert (run / "exports/step_3").is_dir()
     assert not list(run.rglob("weights"))
     assert (run / "global_step_3/on_save.done").exists() == (code == 0)

@@ -165,7 +165,7 @@ def test_an_evaluation_that_is_still_going_shows_its_samples(tmp_path):
         ({"run.json": "{}"}, ["nowhere"], "nowhere is not a folder"),
         ({"run.json": '{"format": 2}'}, [], "from a newer nanoverl"),
         ({"metrics.jsonl": '{"step": 1}\n{"st\n'}, [], "line 2 of metrics.jsonl is damaged"),
-        ({"metrics.jsonl": "[1]\n"}, [], "line 2 of metrics.jsonl is damaged"),
+        ({"metrics.jsonl": "[1]\n"}, [], "metrics.jsonl has a line that is not"),
         ({"run.json": "{}", "config.yaml": "a: ["}, [], "config.yaml is damaged"),
         ({"summary.json": "{"}, [], "summary.json is missing or damaged"),
         ({"protocol.json": '{"format": 1}', "samples.jsonl": "{}\n"}, [], "has a damaged line"),

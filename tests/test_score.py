@@ -159,3 +159,16 @@ def test_a_run_that_cannot_be_scored_is_refused(run, tmp_path, monkeypatch, caps
     assert main(["score", *arguments]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out.jsonl").exists()
+
+
+@pytest.mark.parametrize(("column", "flags"), [("Correct Answer:", []), ("Truth", ["--answer-key", "truth"])])
+def test_the_column_of_golds_is_found_or_named(score, tmp_path, column, flags):
+    (tmp_path / "in.csv").write_text(f"Question,{column},Response\nQ,7,It is 7.\n")
+    assert score(*flags, file="in.csv")[0]["status"] == "correct"
+
+
+def test_steps_that_a_run_lacks_are_refused_with_those_that_it_has(tmp_path, capsys):
+    run = build_run(tmp_path / "run")
+    for command in ("score", "report"):
+        assert main([command, str(run), "--steps=9999"]) == 2
+        assert "has rollouts of steps " in capsys.readouterr().err

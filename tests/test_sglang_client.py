@@ -40,7 +40,7 @@ def serving(*script, key=None, port=0):
 
 def talk(urls, conversation, folder="7", wait_seconds=5):
     async def run():
-        servers = Servers(urls, vocabulary=10, wait_seconds=wait_seconds, deadline=5)
+        servers = Servers(urls, vocabulary=10, wait_seconds=wait_seconds, timeout=5)
         try:
             await servers.load(Weights(folder, f"v{folder}"))
             return await conversation(servers)

@@ -35,10 +35,12 @@ def main(local_dir: Path | None, hdfs_dir: str | None) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument(
-        "--local_dir", type=Path, help="default: deepscaler/ in $NANOVERL_DATA or ~/.cache/nanoverl/data"
+        "--local_dir", "--local-dir", type=Path, help="default: deepscaler/ in $NANOVERL_DATA or ~/.cache/nanoverl/data"
     )
-    parser.add_argument("--hdfs_dir", help="also copy the files here: an hdfs:// address or a mounted folder")
+    parser.add_argument(
+        "--hdfs_dir", "--hdfs-dir", help="also copy the files here: an hdfs:// address or a mounted folder"
+    )
     args = parser.parse_args()
     sys.exit(exit_code(lambda: main(args.local_dir, args.hdfs_dir)))

@@ -17,8 +17,18 @@ from nanoverl.evaluation.evaluate import evaluate
 from nanoverl.evaluation.settings import Settings
 from nanoverl.evaluation.summary import summary_table
 from nanoverl.formats import json_line
+from nanoverl.generation.endpoints import server_url
 
-PASSED_ON = ("question_key", "answer_key", "parallel", "instruction", "max_tokens", "limit", "in_reasoning")
+PASSED_ON = (
+    "question_key",
+    "answer_key",
+    "parallel",
+    "instruction",
+    "max_tokens",
+    "limit",
+    "in_reasoning",
+    "require_box",
+)
 
 
 def main(args: argparse.Namespace) -> None:
@@ -26,15 +36,20 @@ def main(args: argparse.Namespace) -> None:
         raise InputError(f"--num-tries is {args.num_tries}, and must be at least 1")
     if args.result_file.is_dir() or not args.result_file.parent.is_dir():
         raise InputError(f"--result-file must name a file in a folder that exists, unlike {args.result_file}")
+    if not (url := server_url(f"{args.host.rstrip('/')}:{args.port}")):
+        raise InputError(f"--host takes a host's name or address alone, not {args.host}. The port goes into --port")
     out = args.out or new_folder(args.result_file.parent / "runs")
     if args.instruction is None:
         print(f"Using training's instruction, by default: {MATH_INSTRUCTION}\n--instruction sets another.")
     print(f"Samples go to {out}. If this is interrupted, add --out {out} to continue.", flush=True)
     options = {name: getattr(args, name) for name in PASSED_ON}
-    url = f"{args.host.rstrip('/')}:{args.port}"
-    outcome = evaluate(
-        Settings.from_options(data=[args.data_path], url=url, samples=args.num_tries, out=out, **options)
-    )
+    try:
+        outcome = evaluate(
+            Settings.from_options(data=[args.data_path], url=url, samples=args.num_tries, out=out, **options)
+        )
+    finally:
+        if not args.out and not any(out.iterdir()):
+            out.rmdir()
     print(summary_table(outcome.summary), end="\n\n", flush=True)
     outcome.raise_if_incomplete()  # the result line has no place to say that samples are missing
 
@@ -71,7 +86,7 @@ def overall(results: list[dict], key: str) -> float | None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("--data-path", default="aime24", help="a preset, a hub id or a file (default: aime24)")
     add("--question-key", help="the column of problems (default: detected)")
@@ -84,6 +99,7 @@ if __name__ == "__main__":
     add("--result-file", type=Path, default=Path("result.jsonl"), help="gets a JSON line (default: result.jsonl)")
     add("--instruction", help="follows each problem; '' for none (default: training's)")
     add("--max-tokens", type=int, help="or what the context leaves, if less (default: 32768)")
+    add("--require-box", action="store_true", help="only a \\boxed{} answer counts, as in the deepscaler recipes")
     add("--limit", type=int, help="only the first problems")
     add("--in-reasoning", action="store_true", help="the server's template opens <think>, as R1's does")
     add("--out", type=Path, help="the folder for the samples (default: a new one in runs/, beside the result file)")

@@ -3,23 +3,12 @@
 # RECIPE=deepscaler_16k picks a later stage, and PYTHON another interpreter.
 set -euo pipefail
 
-root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/../.." && pwd)
+script=$(readlink -f "${BASH_SOURCE[0]}")
+root=${script%/examples/*}
 if [[ -z ${PYTHON:-} ]]; then
     PYTHON=python3
     command -v nanoverl >/dev/null || [[ ! -x $root/.venv/bin/python ]] || PYTHON=$root/.venv/bin/python
 fi
+[[ ${1:-} != -h && ${1:-} != --help ]] || sed -n '2,3s/^# //p' "$script"
 
-arguments=()
-while (($#)); do
-    case $1 in
-    --model | --model=*)
-        if [[ $1 == --model ]]; then shift; model=${1:-}; else model=${1#--model=}; fi
-        [[ -n $model ]] || { echo "error: --model needs a folder or a hub id" >&2 && exit 2; }
-        arguments+=("actor_rollout_ref.model.path='${model//\'/\\\'}'") # quoted for Hydra
-        ;;
-    *) arguments+=("$1") ;;
-    esac
-    shift
-done
-
-exec "$PYTHON" "$root/main_ppo.py" --config-name "${RECIPE:-deepscaler_8k}" ${arguments[@]+"${arguments[@]}"}
+exec "$PYTHON" "$root/main_ppo.py" --config-name "${RECIPE:-deepscaler_8k}" "$@"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Train DeepScaleR's first stage on Slurm, from an environment that has nanoverl:
-#   sbatch --nodes=N [--partition=...] examples/deepscaler/train_grpo.slurm [key=value ...]
+#   sbatch --nodes=N [--partition=...] examples/deepscaler/train_grpo.slurm [--model PATH] [key=value ...]
 # RECIPE=deepscaler_16k picks a later stage. The signal must come more than a step and a save before the time limit.
 #SBATCH --job-name=deepscaler
 #SBATCH --ntasks-per-node=1

@@ -18,7 +18,7 @@ kill $server
 
 nanoverl prepare traces.jsonl --sft --out data/traces
 nanoverl sft sft_small data.train_files=data/traces
-nanoverl train quickstart actor_rollout_ref.model.path=runs/sft_small/model
+nanoverl train quickstart --model runs/sft_small/model
 
 protocol=(addition --samples 4 --temperature 1 --max-tokens 14)
 nanoverl eval "${protocol[@]}" --model HuggingFaceTB/SmolLM2-135M --template runs/sft_small/model/chat_template.jinja --out evals/base

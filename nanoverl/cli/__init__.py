@@ -4,14 +4,16 @@ import argparse
 import importlib
 import io
 import logging
+import re
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
+from itertools import takewhile
 from types import ModuleType
 
 from tqdm import tqdm
 
-from nanoverl.errors import InputError, Interrupted, RunError
+from nanoverl.errors import InputError, Interrupted, RunError, did_you_mean
 
 COMMANDS = ("prepare", "check", "train", "score", "eval", "compare", "report", "export", "distill", "sft")
 
@@ -25,7 +27,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         for name in COMMANDS:
             listing.add_parser(name, help=_module(name).__doc__)
         parser.parse_args(argv)  # prints the help, the version or the mistake, and exits
-    args = command_parser(argv[0]).parse_intermixed_args(argv[1:])
+    parser = command_parser(argv[0])
+    flags = [flag for action in parser._actions for flag in action.option_strings]
+    for word in takewhile("--".__ne__, argv[1:]):
+        if (given := re.match(r"--[\w-]+(?==|$)", word)) and given[0] not in flags:
+            parser.exit(2, f"error: {parser.prog} has no flag {given[0]}.{did_you_mean(given[0], flags)} See --help\n")
+    args = parser.parse_intermixed_args(argv[1:])
     return exit_code(lambda: _module(argv[0]).run(args))
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("first", type=Path, metavar="DIR_A", help="the baseline: a folder from `nanoverl eval`")
     parser.add_argument("second", type=Path, metavar="DIR_B", help="the evaluation to set against it")
-    parser.add_argument("--top", type=int, default=10, metavar="N", help="changed problems to list (default: 10)")
+    parser.add_argument("--show", type=int, default=10, metavar="N", help="changed problems to list (default: 10)")
 
 
 def run(args: argparse.Namespace) -> None:
     from nanoverl.evaluation.compare import compare, comparison_text
 
-    text = comparison_text(compare(args.first, args.second), max(args.top, 0))
+    text = comparison_text(compare(args.first, args.second), max(args.show, 0))
     print(f"A: {args.first}\nB: {args.second}\n\n{text}")

@@ -2,11 +2,11 @@
 
 import argparse
 
-from nanoverl.cli.eval import SERVED_MODEL_HELP, URL_HELP, add_sampling_arguments
+from nanoverl.cli.eval import DATA_HELP, SERVED_MODEL_HELP, URL_HELP, add_sampling_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", nargs="+", metavar="DATA", help="presets, hub ids or files, of math or code")
+    parser.add_argument("data", nargs="+", metavar="DATA", help=DATA_HELP)
     parser.add_argument("--out", required=True, metavar="FILE", help="for the traces; FILE.work/ holds every sample")
 
     add = parser.add_argument_group("the teacher and its traces").add_argument

@@ -3,12 +3,13 @@
 import argparse
 import json
 
+DATA_HELP = "presets, hub ids, files or folders from `nanoverl prepare`; gsm8k:train names a split"
 URL_HELP = "an OpenAI-compatible server; its key, if any, comes from OPENAI_API_KEY"
 SERVED_MODEL_HELP = "which of the server's models (default: its only one)"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", nargs="+", metavar="DATA", help="presets, hub ids or files, of math or code")
+    parser.add_argument("data", nargs="+", metavar="DATA", help=DATA_HELP)
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder for the samples and summary.json")
 
     add = parser.add_argument_group("the model: --url or --model").add_argument

@@ -9,7 +9,7 @@ from nanoverl.errors import InputError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run folder, or one of its global_step_N folders")
     parser.add_argument("--step", type=int, metavar="N", help="default: the newest whole checkpoint")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: RUN/models/step_N")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: RUN/exports/step_N")
     parser.add_argument("--push", metavar="REPO", help="upload to this hub repository; a new one is private")
     parser.add_argument("--branch-per-step", action="store_true", help="upload to the branch step-N instead of main")
 

@@ -16,7 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", help="the split to read, and the output's name (default: train)")
 
     add = parser.add_argument_group("reading").add_argument
-    add("--sft", action=argparse.BooleanOptionalAction, help="read conversations (default: with replies and no golds)")
+    add(
+        "--sft",
+        action=argparse.BooleanOptionalAction,
+        help="read conversations, for `nanoverl sft` (default: detected)",
+    )
     add("--config", help="a hub data set's config")
     add("--revision", help="a hub data set's branch, tag or commit")
     add("--sheet", help="a workbook's sheet (default: the one with the problems)")
@@ -46,10 +50,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("MIN", "MAX"),
         help="or those whose pass rate there is in this range",
     )
-    add("--fraction", type=float, metavar="SHARE", help="keep this share of the clean rows")
-    add("--limit", type=int, metavar="N", help="keep at most N of each source's clean rows, chosen at random")
-    add("--held-out", type=float, metavar="SHARE", help="move this share of them to test.parquet")
-    add("--seed", type=int, help="for --fraction, --limit and --held-out (default: 0)")
+    add("--fraction", type=float, metavar="SHARE", help="keep this share of the clean rows, chosen at random")
+    add("--limit", type=int, metavar="N", help="keep only the first N of each source's clean rows")
+    add("--held-out", type=float, metavar="SHARE", help="move this share of them, such as 0.1, to test.parquet")
+    add("--seed", type=int, help="for --fraction and --held-out (default: 0)")
     add(
         "--benchmark",
         action=argparse.BooleanOptionalAction,

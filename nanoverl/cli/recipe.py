@@ -10,12 +10,13 @@ if TYPE_CHECKING:
 
 
 def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recipe", metavar="RECIPE", help="a shipped recipe, such as quickstart, or a YAML file")
+    parser.add_argument("recipe", metavar="RECIPE", help="a shipped recipe (a wrong name lists them) or a YAML file")
     add_overrides(parser)
 
 
 def add_overrides(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("overrides", metavar="key=value", nargs="*", default=[], help="Hydra overrides of any key")
+    parser.add_argument("--model", metavar="PATH", help="a model folder or a hub id, in place of the recipe's")
 
 
 def composed_from(args: argparse.Namespace, sft: bool | None = None) -> "Composed":
@@ -23,4 +24,4 @@ def composed_from(args: argparse.Namespace, sft: bool | None = None) -> "Compose
 
     if "=" in args.recipe and not args.recipe.endswith((".yaml", ".yml")):
         raise InputError(f"a recipe comes before the overrides. Shipped: {', '.join(shipped_recipes())}")
-    return compose(args.recipe, args.overrides, sft=sft)
+    return compose(args.recipe, args.overrides, sft=sft, model=args.model)

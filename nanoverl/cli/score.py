@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     rubric.add_argument("--recipe", help="use the rubric of this shipped recipe or YAML file (a run has its own)")
     rubric.add_argument("--rubric", help="YAML, or a file of it: '{accuracy: 1, format: 0.2}' (default: correctness)")
     add("overrides", metavar="key=value", nargs="*", default=[], help="nanoverl.rewards.TERM=WEIGHT")
+    add("--answer-key", metavar="COLUMN", help="the file's column of golds (default: detected)")
     add("--in-reasoning", action="store_true", help="the file's prompts ended with an open <think>")
     add("--steps", metavar="A-B", help="score only this step of the run, or these steps")
 
@@ -36,7 +37,7 @@ def _score_file(file: Path, args: argparse.Namespace) -> tuple[str, int]:
     if args.steps or not args.out:
         raise InputError(f"--steps is for a run, and {file} is a file" if args.steps else "a file needs --out FILE")
     rubric = rubric_from(args.recipe, args.rubric, args.overrides)
-    totals = score_file(file, args.out, rubric, in_reasoning=args.in_reasoning)
+    totals = score_file(file, args.out, rubric, in_reasoning=args.in_reasoning, answer_key=args.answer_key)
     return totals.text(), totals.statuses["error"]
 
 
@@ -46,8 +47,8 @@ def _score_run(folder: Path, args: argparse.Namespace) -> tuple[str, int]:
     from nanoverl.runs.folder import CONFIG
     from nanoverl.runs.rollouts import step_range
 
-    if args.in_reasoning:
-        raise InputError("--in-reasoning is for a file. A run's saved prompts show whether they open <think>")
+    if args.in_reasoning or args.answer_key:
+        raise InputError("--in-reasoning is for a file, as is --answer-key. A run's rollouts have prompts and golds")
     own, steps = folder / CONFIG, step_range(args.steps)
     recipe = args.recipe or (str(own) if own.is_file() and not args.rubric else None)
     changes = rescore_run(folder, args.out, rubric_from(recipe, args.rubric, args.overrides), steps)

@@ -26,7 +26,7 @@ nanoverl:
       python -m sglang.launch_server --model-path "$NANOVERL_MODEL" --host "$NANOVERL_HOST" --port "$NANOVERL_PORT"
       --dp-size "$NANOVERL_GPUS" --config "$NANOVERL_CONFIG"
     wait_seconds: 600      # with no server ready for this long, the run saves and stops
-    deadline: 3600         # seconds for one request
+    timeout: 3600          # seconds for one request
   reference_refresh:       # reference = alpha x policy + (1 - alpha) x reference
     every: null            # steps; null: never
     alpha: 1.0

@@ -13,13 +13,13 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from nanoverl.config.cluster import fit_allocation
-from nanoverl.config.device import choose_device
+from nanoverl.config.device import choose_device, require_known_device
 from nanoverl.config.keys import check_setting
 from nanoverl.config.old_keys import inert_settings, translate
-from nanoverl.config.recipe import RECIPES, Layer, find_recipe, override_layer, recipe_layers
+from nanoverl.config.recipe import RECIPES, Layer, Setting, find_recipe, override_layer, recipe_layers
 from nanoverl.config.rewards import REWARDS, put_reward, wire_rewards
 from nanoverl.config.servers import wire_servers
-from nanoverl.config.sft import choose_sft_device, is_sft, sets_sft_keys
+from nanoverl.config.sft import choose_sft_device, is_sft, model_key, sets_sft_keys
 from nanoverl.config.tree import ABSENT, ACTOR, REF, ROLLOUT, Tree, get, put
 from nanoverl.config.verl_source import verl_folder
 from nanoverl.errors import InputError, one_line
@@ -31,10 +31,12 @@ class Composed:
     notices: list[str]  # what was translated, derived or has no effect
 
 
-def compose(recipe: str, overrides: Sequence[str] = (), *, sft: bool | None = None) -> Composed:
+def compose(
+    recipe: str, overrides: Sequence[str] = (), *, sft: bool | None = None, model: str | None = None
+) -> Composed:
     """verl's defaults, then the `nanoverl:` block, the recipe and the overrides. Every bad key is reported at once.
 
-    `sft` says for which of verl's trainers. By default, the recipe's keys tell.
+    `sft` says for which of verl's trainers. By default, the recipe's keys tell. `model` is the model's path.
     """
     path = find_recipe(str(recipe))
     layers = [*recipe_layers(path), override_layer(overrides)]
@@ -43,6 +45,8 @@ def compose(recipe: str, overrides: Sequence[str] = (), *, sft: bool | None = No
     elif path.parent == RECIPES.resolve() and sft != sets_sft_keys(layers[:-1]):
         raise InputError(f"{path.stem} is a recipe for `nanoverl {'train' if sft else 'sft'}`")
     defaults = _defaults("base_sft" if sft else "base", *(choice for layer in layers for choice in layer.groups))
+    if model is not None:
+        layers.append(Layer([Setting(f"{model_key(defaults)}.path", model)]))
     tree = copy.deepcopy(defaults)
     tree["trainer"].update(experiment_name=path.stem, default_local_dir=f"runs/{path.stem}")
     notices: list[str] = []
@@ -59,6 +63,7 @@ def compose(recipe: str, overrides: Sequence[str] = (), *, sft: bool | None = No
         wire_rewards(tree, given, notices)
         wire_servers(tree, given)
     fit_allocation(tree, given)
+    require_known_device(tree)
     (choose_sft_device if sft else choose_device)(tree, given, notices)
     try:
         config = OmegaConf.create(tree)

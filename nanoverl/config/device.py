@@ -1,5 +1,6 @@
 """The CPU form of a config: the only keys on which a run without GPUs differs from one with them."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from nanoverl.errors import InputError
 CPU_ROLLOUT = "transformers"
 MAX_CPU_RANKS = 2
 CPU_BATCH_TOKENS = 2048  # a micro-batch's logits take 4 bytes for each token and vocabulary entry, several times over
+_DEVICES = ("cuda", "cpu", "auto", "npu")
 _ENGINES = (f"{ACTOR}.fsdp_config", f"{REF}.fsdp_config", "critic.fsdp")
 _MODELS = (MODEL, "critic.model")
 
@@ -26,6 +28,12 @@ def cpu_has_bf16() -> bool:
     """Without these instructions bf16 is emulated, and far slower than fp32."""
     cpuinfo = Path("/proc/cpuinfo")
     return cpuinfo.exists() and not {"avx512_bf16", "amx_bf16", "bf16"}.isdisjoint(cpuinfo.read_text().split())
+
+
+def require_known_device(tree: Tree) -> None:
+    """Any other name would count as a GPU. verl's plugins for other accelerators bring names of their own."""
+    if (device := get(tree, "trainer.device")) not in _DEVICES and os.environ.get("VERL_PLATFORM", "cpu") == "cpu":
+        raise InputError(f"trainer.device is one of {', '.join(_DEVICES)}, not {device}")
 
 
 def choose_device(tree: Tree, given: set[str], notices: list[str]) -> None:

@@ -50,7 +50,8 @@ def _nearest(key: str, known: list[str]) -> str | None:
 
     def likeness(other: str) -> float:
         pairs = ((key, other), (key.rpartition(".")[2], other.rpartition(".")[2]))
-        return sum(difflib.SequenceMatcher(None, *pair).ratio() for pair in pairs) / 2 + other.endswith(f".{key}")
+        shortened = other.endswith(f".{key}") + (other == f"actor_rollout_ref.{key}")
+        return sum(difflib.SequenceMatcher(None, *pair).ratio() for pair in pairs) / 2 + shortened
 
     best = max(known, key=likeness)
     return best if likeness(best) > 0.6 else None

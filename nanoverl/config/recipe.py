@@ -97,8 +97,8 @@ def override_layer(overrides: Sequence[str]) -> Layer:
             override = None
         if override is None or override.is_sweep_override():
             raise InputError(
-                f"can't read the override {text!r}. Write key=value, and give a value with spaces, commas or other "
-                "signs its own quotes inside the shell's: \"nanoverl.stop=['</answer>']\""
+                f"can't read the override {text!r}. Write key=value, and a list as key=[a,b]. A value with accents, "
+                "commas or other signs needs its own quotes inside the shell's: \"nanoverl.stop=['</answer>']\""
             )
         key = override.key_or_group
         if override.package or key == "model_engine":

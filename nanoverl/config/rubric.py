@@ -37,5 +37,8 @@ def _read(text: str) -> tuple[Tree, Path]:
     except (OSError, ValueError, AssertionError, yaml.YAMLError) as error:
         raise InputError(f"can't read the rubric {text}: {one_line(error)}") from None
     if not isinstance(terms, dict) or all(entry is None for entry in terms.values()):
-        raise InputError(f"the rubric must map terms to weights, as in '{{accuracy: 1, format: 0.2}}', not be {text}")
+        raise InputError(
+            f"the rubric must map terms to weights, with a space after a colon, as in "
+            f"'{{accuracy: 1, format: 0.2}}', not be {text}"
+        )
     return get(cast(Tree, terms), REWARDS, terms), file.parent if file else Path()

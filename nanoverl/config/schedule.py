@@ -25,7 +25,9 @@ def plan_schedule(trainer: DictConfig, steps_per_epoch: int) -> Schedule:
         _share(value, int(steps)) if 0 < value < 1 else int(value)
         for value in (trainer.save_freq or -1, trainer.test_freq or -1)
     )
-    return Schedule(int(steps), math.ceil(trainer.total_epochs), save_freq if save_freq > 0 else int(steps), test_freq)
+    return Schedule(
+        int(steps), math.ceil(trainer.total_epochs), save_freq if 0 < save_freq < steps else int(steps), test_freq
+    )
 
 
 def _share(fraction: float, whole: int) -> int:

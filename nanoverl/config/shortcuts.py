@@ -51,7 +51,7 @@ def _against_both(config: DictConfig) -> dict[str, bool]:
         "only the synchronous V1 trainer can do without": not trainer.use_v1 or trainer.v1.trainer_mode != "sync",
         "only FSDP can do without": not str(actor.strategy).startswith("fsdp"),
         "distillation has a loss of its own": config.distillation.enabled,
-        "a step has several mini-batches": actor.ppo_mini_batch_size != config.data.train_batch_size,
+        "a step has several mini-batches": actor.ppo_mini_batch_size < config.data.train_batch_size,
         "an agent loop of your own may fill several mini-batches": (
             config.actor_rollout_ref.rollout.agent.default_agent_loop != "nanoverl"
         ),

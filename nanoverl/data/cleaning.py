@@ -183,6 +183,8 @@ class CleanedRows:
             shuffled = np.random.RandomState([self.plan.seed % 2**32, at]).permutation(sound)
             share = min(len(sound), max(1, round(len(sound) * source.fraction)))
             report.rows_out = min(share, source.limit or share)
+            beyond = shuffled > np.sort(shuffled[:share])[report.rows_out - 1] if share else sound
+            shuffled = shuffled[np.argsort(beyond, kind="stable")]  # a limit keeps the first rows, as in `eval`
             kept, held = shuffled[: report.rows_out], round(report.rows_out * self.plan.held_out)
             if self._conversations and self.plan.held_out:
                 fates[kept] = _split_by_question([self._questions[position] for position in kept], held, sides)

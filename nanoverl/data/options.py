@@ -1,5 +1,6 @@
 """What to prepare, and how. The command's flags, a mixture's keys and the manifest all use these names."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from nanoverl.data.presets import preset_name
 from nanoverl.data.text import open_text
-from nanoverl.errors import InputError, did_you_mean, one_line
+from nanoverl.errors import InputError, did_you_mean, flag, one_line
 
 OneOrMany = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
@@ -69,7 +70,9 @@ def make_plan(source: str | Path, **options: Any) -> Plan:
     try:
         plan = Plan.model_validate(settings | {"sources": [shared | entry for entry in settings["sources"]]})
     except ValidationError as error:
-        raise InputError((f"{source}: " if is_mixture else "") + _explain(error)) from None
+        raise InputError(
+            f"{source}: {_explain(error, '`{}`'.format)}" if is_mixture else _explain(error, flag)
+        ) from None
     if plan.max_prompt_tokens and not plan.model:
         raise InputError("--max-prompt-tokens needs --model, whose tokenizer and chat template do the counting.")
     if plan.pass_rate and not (plan.evaluation and 0 <= plan.pass_rate[0] <= plan.pass_rate[1] <= 1):
@@ -110,7 +113,7 @@ def _read_mixture(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _explain(error: ValidationError) -> str:
+def _explain(error: ValidationError, spelled: Callable[[str], str]) -> str:
     problems = error.errors()
     # A misspelt key also shows as a missing one; the misspelling is the cause.
     first = next((problem for problem in problems if problem["type"] == "extra_forbidden"), problems[0])
@@ -118,4 +121,7 @@ def _explain(error: ValidationError) -> str:
     if first["type"] == "extra_forbidden":
         known = list(Source.model_fields if len(first["loc"]) > 1 else Plan.model_fields | Source.model_fields)
         return f"`{key}` is not an option here." + (did_you_mean(key, known) or f" Use {', '.join(known)}.")
-    return f"`{key}` is {'missing' if first['type'] == 'missing' else repr(first['input'])}. {first['msg']}."
+    share = " It is a share: 0.1 for 10%." if key in ("held_out", "fraction", "min_overlap") else ""
+    return (
+        f"{spelled(key)} is {'missing' if first['type'] == 'missing' else repr(first['input'])}. {first['msg']}.{share}"
+    )

@@ -61,6 +61,8 @@ def compare(first: Path, second: Path) -> Comparison:
 
 
 def _read(folder: Path) -> tuple[Record, dict[str, dict[str, Record]]]:
+    if (folder / "run.json").is_file():
+        raise InputError(f"{folder} is a run. Evaluate it first: `nanoverl eval DATA --model {folder} --out DIR`")
     if (folder / PROTOCOL).is_file() and not (folder / SUMMARY).is_file():
         raise InputError(f"the evaluation in {folder} has not finished. Its `nanoverl eval` command continues it")
     summary, sets = read_document(folder / SUMMARY), defaultdict[str, dict[str, Record]](dict)
@@ -78,8 +80,10 @@ def _gain(pair: tuple[Record, Record]) -> float:
     return _rate(pair[1]) - _rate(pair[0])
 
 
-def comparison_text(comparison: Comparison, top: int) -> str:
-    lines = []
+def comparison_text(comparison: Comparison, shown: int) -> str:
+    lines = [f"Note: {note}." for note in comparison.notes]
+    if lines:
+        lines += ["So the models may not be the only cause of a difference.", ""]
     for name, paired in comparison.sets.items():
         before, after = (fmean(map(_rate, side)) for side in zip(*paired.pairs, strict=True))
         low, high = (f"{100 * each:+.1f}" for each in paired.interval)
@@ -93,8 +97,8 @@ def comparison_text(comparison: Comparison, top: int) -> str:
             else "  The difference is within the noise.",
             f"  B does better on {better:,} problems and worse on {len(changed) - better:,}.",
         ]
-        for old, new in changed[:top]:
+        for old, new in changed[:shown]:
             counts = " -> ".join(f"{row['correct']}/{row['graded']}".rjust(5) for row in (old, new))
             lines.append(f"    {counts}  {old['problem']}  {' '.join(old['prompt'][-1]['content'].split()):.70}")
         lines.append("")
-    return "\n".join(lines + [f"Note: {note}." for note in comparison.notes]).rstrip()
+    return "\n".join(lines).rstrip()

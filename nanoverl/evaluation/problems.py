@@ -64,7 +64,11 @@ def _rows(source: str, split: str, options: dict[str, Any]) -> list[dict[str, An
     rows, reports = prepared_rows(source, split=split, **options)
     for report in reports:
         if report.rejected or report.warned:
-            log.warning("\n".join([f"{report.name}:", *account(report)]))
+            text = "\n".join([f"{report.name}:", *account(report)])
+            log.warning(
+                text
+                + "\nThese flags are those of `nanoverl prepare`, whose output may be given here." * ("give --" in text)
+            )
     return rows
 
 

@@ -15,7 +15,7 @@ from nanoverl.errors import InputError
 from nanoverl.evaluation.score_file import Row, Totals, check_out, scored_row
 from nanoverl.formats import atomic_path, json_line
 from nanoverl.rewards import Rollout, Rubric, Score
-from nanoverl.runs.rollouts import ALL_STEPS, read_groups, rollout_files
+from nanoverl.runs.rollouts import ALL_STEPS, read_groups, require_steps, rollout_files
 
 EXAMPLES = 3
 _SAME = 1e-9  # rewards that differ by less are equal sums of different terms
@@ -68,6 +68,7 @@ class Changes:
 
 def rescore_run(run: Path, out: Path | None, rubric: Rubric, steps: range = ALL_STEPS) -> Changes:
     """Only training rollouts count. One step is in memory at a time."""
+    require_steps(run, steps)
     changes = Changes()
     with contextlib.ExitStack() as stack:
         if out:

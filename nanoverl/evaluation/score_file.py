@@ -10,6 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from nanoverl.data.columns import cell, resolve_key
 from nanoverl.data.golds import spreadsheet_doubt
 from nanoverl.data.readers import file_format, read_rows
 from nanoverl.errors import InputError
@@ -59,11 +60,13 @@ class Totals:
         )
 
 
-def score_file(source: Path, out: Path, rubric: Rubric, *, in_reasoning: bool = False) -> Totals:
+def score_file(
+    source: Path, out: Path, rubric: Rubric, *, in_reasoning: bool = False, answer_key: str | None = None
+) -> Totals:
     """Rows keep their order and their columns. They stream through, unless a term compares groups."""
     check_out(out, source)
     scored: Iterable[tuple[Row, Rollout, Score]]
-    scored = tqdm(_scored(source, rubric, in_reasoning), unit=" rows", disable=None, leave=False)
+    scored = tqdm(_scored(source, rubric, in_reasoning, answer_key), unit=" rows", disable=None, leave=False)
     if any(term.on_group for term in rubric.terms):
         scored = _with_group_terms(list(scored), rubric)
     totals = Totals()
@@ -90,7 +93,9 @@ def scored_row(row: Row, score: Score) -> Row:
     return {f"input_{key}" if key in result else key: row[key] for key in row} | result
 
 
-def _scored(source: Path, rubric: Rubric, in_reasoning: bool) -> Iterator[tuple[Row, Rollout, Score]]:
+def _scored(
+    source: Path, rubric: Rubric, in_reasoning: bool, answer_key: str | None
+) -> Iterator[tuple[Row, Rollout, Score]]:
     pending: deque[tuple[Row, Rollout, Future]] = deque()
 
     def oldest() -> tuple[Row, Rollout, Score]:
@@ -101,8 +106,11 @@ def _scored(source: Path, rubric: Rubric, in_reasoning: bool) -> Iterator[tuple[
     threads = ThreadPoolExecutor(THREADS)
     try:
         for number, row in enumerate(read_rows(source, columns=RESPONSE_COLUMNS), 1):
+            gold = (
+                {"gold": cell(row, resolve_key(answer_key, [row], str(source), "--answer-key"))} if answer_key else {}
+            )
             try:
-                rollout = rollout_from_columns(row, in_reasoning=in_reasoning, needs_gold=rubric.grades)
+                rollout = rollout_from_columns(row | gold, in_reasoning=in_reasoning, needs_gold=rubric.grades)
                 if in_spreadsheet:
                     _refuse_damaged_gold(rollout.gold)
             except InputError as error:

@@ -1,6 +1,7 @@
 """What to evaluate and how. The flags of `nanoverl eval` and `nanoverl distill` have these names."""
 
 import dataclasses
+import logging
 import os
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -11,7 +12,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from nanoverl.errors import InputError, flag
 from nanoverl.generation.engine import Decoding
 from nanoverl.generation.http import Patience
-from nanoverl.runs.folder import read_config, run_of_model
+from nanoverl.runs.checkpoints import checkpoint_steps
+from nanoverl.runs.folder import exported_model, read_config, run_of_model
+
+log = logging.getLogger(__name__)
 
 
 class Settings(BaseModel):
@@ -78,10 +82,17 @@ class Settings(BaseModel):
             model = Path(given["model"]).expanduser()
             if (model / "run.json").is_file():
                 if not (model / "model").is_dir():
-                    raise InputError(f"the run {model} has no model/ yet. Name a folder from `nanoverl export`")
+                    raise InputError(
+                        f"the run {model} has no model/ yet. `nanoverl export` makes one of a checkpoint: give --model "
+                        f"that, such as {exported_model(model, max(checkpoint_steps(model), default=1))}"
+                    )
                 given["model"] = str(model := model / "model")
             if run := run_of_model(model):
-                given = _from_run(run) | given
+                taken = {key: value for key, value in _from_run(run).items() if value and key not in given}
+                if taken:
+                    names = ", ".join("its wording" if key == "preset_wording" else flag(key) for key in taken)
+                    log.info(f"From {run}: {names}. Give the same to a model that you compare it with.")
+                given |= taken
         try:
             return cls.model_validate(given)
         except ValidationError as error:

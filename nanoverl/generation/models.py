@@ -6,7 +6,7 @@ from typing import Any
 
 import xxhash
 
-from nanoverl.errors import InputError, one_line
+from nanoverl.errors import InputError, did_you_mean, one_line
 
 HUB_SECONDS = 10
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
@@ -32,11 +32,15 @@ def locate_model(name: str, revision: str | None = None, *, weights: bool, optio
         if weights and not _weight_files(path):
             raise InputError(f"the model folder {name} has no weights")
         return str(path.absolute())
+    near = did_you_mean(name, map(str, path.parent.glob("*/"))) if "/" in name else ""
     if re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
-        return _download(name, revision and str(revision), weights)
+        try:
+            return _download(name, revision and str(revision), weights)
+        except InputError as error:
+            raise InputError(f"{error}.{near}") from None
     of_run = path.name == "model" and path.parent.parent.name == "runs"
     remedy = f"It is written when `nanoverl train {path.parent.name}` finishes. Or set" if of_run else "Set"
-    raise InputError(f"the model {name} does not exist. {remedy} {option} to a folder or a hub id")
+    raise InputError(f"the model {name} does not exist.{near} {remedy} {option} to a folder or a hub id")
 
 
 def _download(repository: str, revision: str | None, weights: bool) -> str:

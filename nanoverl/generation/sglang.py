@@ -38,8 +38,8 @@ class Weights:
 class Servers:
     """Create it inside the event loop that uses it."""
 
-    def __init__(self, urls: list[str], *, vocabulary: int, wait_seconds: float, deadline: float):
-        self.urls, self.vocabulary, self.wait_seconds, self.deadline = urls, vocabulary, wait_seconds, deadline
+    def __init__(self, urls: list[str], *, vocabulary: int, wait_seconds: float, timeout: float):
+        self.urls, self.vocabulary, self.wait_seconds, self.timeout = urls, vocabulary, wait_seconds, timeout
         self.key = api_key(KEY)
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, force_close=True),  # a kept connection may be one that has closed
@@ -74,7 +74,7 @@ class Servers:
             url = min(self.ready, key=self.requests.__getitem__)
             self.requests[url] += 1
             try:
-                return self._read(await self._call(f"{url}/generate", self.deadline, body))
+                return self._read(await self._call(f"{url}/generate", self.timeout, body))
             except _Retry as error:
                 cause = f"{url}: {error}"
                 log.warning(f"Asking again. {cause}")

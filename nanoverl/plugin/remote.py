@@ -37,7 +37,7 @@ class ServersActor:
         )
         self.root, self.step = Path(config.trainer.default_local_dir, SERVER_WEIGHTS), 0
         self.attempt = secrets.token_hex(4)  # a server may still hold the same step of an earlier attempt
-        patience = {"wait_seconds": options.wait_seconds, "deadline": options.deadline}
+        patience = {"wait_seconds": options.wait_seconds, "timeout": options.timeout}
         self.servers = Servers(list(options.urls), vocabulary=len(model.tokenizer), **patience)
 
     async def folder_for(self, step: int) -> Path:

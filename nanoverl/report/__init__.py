@@ -10,7 +10,7 @@ from nanoverl.report.diagnosis import diagnose
 from nanoverl.report.finding import Finding
 from nanoverl.report.page import render
 from nanoverl.report.subjects import read_subjects
-from nanoverl.runs.rollouts import ALL_STEPS
+from nanoverl.runs.rollouts import ALL_STEPS, require_steps
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ def write_report(folders: Sequence[Path], out: Path | None = None, *, steps: ran
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {path} must name an .html file")
     subjects = read_subjects(folders, steps)
+    if len(folders) == 1:  # of several runs, some may be shorter
+        require_steps(folders[0], steps)
     findings = [finding for subject in subjects for finding in diagnose(subject)]
     try:
         write_text(path, render(subjects, findings))

@@ -56,7 +56,9 @@ def _lost_answers(rows: Rows, config: Tree) -> Iterator[Finding]:
         remedy = f"Raise {setting(config, 'data.max_response_length')}, or set `nanoverl.stop` if they run on."
         yield _cut_off(cut.value, cut.when, remedy)
     if (lost := recent(shares, "lost")) and min(lost.value, shares[-1]["lost"]) >= UNANSWERED:
-        yield _answers_not_found(lost.value, lost.when, "`nanoverl.rewards.accuracy.require_box` and `nanoverl.stop`")
+        keys = (f"nanoverl.rewards.{name}.require_box" for name in weights(config))
+        box = next((f"`{key}`" for key in keys if get(config, key)), None)
+        yield _answers_not_found(lost.value, lost.when, "`nanoverl.stop`", box)
 
 
 def _evaluation_findings(subject: Subject) -> Iterator[Finding]:
@@ -69,7 +71,9 @@ def _evaluation_findings(subject: Subject) -> Iterator[Finding]:
         if cut > CUT_OFF:
             yield _cut_off(cut, where, f"Raise `--max-tokens` (now {subject.config.get('max_tokens')}).")
         if (share := _unanswered_share(result.get("no_answer") or 0, cut)) >= UNANSWERED:
-            yield _answers_not_found(share, where, "`--require-box` and `--in-reasoning`")
+            yield _answers_not_found(
+                share, where, "`--in-reasoning`", "`--require-box`" if subject.config.get("require_box") else None
+            )
 
 
 def _failures(rows: Rows, groups: Sequence[Group]) -> Iterator[Finding]:
@@ -107,9 +111,15 @@ def _unanswered_share(unanswered: float, cut: float) -> float:
     return (unanswered - cut) / (1 - cut) if cut <= 0.9 else 0.0
 
 
-def _answers_not_found(share: float, where: str, options: str) -> Finding:
-    evidence = f"At least {share:.0%} of the responses that ended {where} have no answer that the grader can find."
-    remedy = f"Read those with the status `no_answer`. Have the prompt ask for `\\boxed{{}}`, and check {options}."
+def _answers_not_found(share: float, where: str, options: str, box: str | None) -> Finding:
+    amount = "All" if share >= 1 else f"At least {share:.0%}"
+    evidence = f"{amount} of the responses that ended {where} have no answer that the grader can find."
+    cause = (
+        f"Only a box counts, so turn off {box} if they answer without one"
+        if box
+        else "Have the prompt ask for `\\boxed{}`"
+    )
+    remedy = f"Read those with the status `no_answer`. {cause}, and check {options}."
     return Finding("answers_not_found", "Answers are not found", evidence, remedy, grave=share > 0.5)
 
 

@@ -1,6 +1,7 @@
 """Rollouts from rows that other tools made: verl's data, a file to score, or a batch from TRL."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,18 @@ from nanoverl.grading.math import marked_answer
 from nanoverl.rewards.rollout import THINK, Rollout, with_open_reasoning
 
 RESPONSE_COLUMNS = ("response", "completion", "output", "generation")
-GOLD_COLUMNS = ("gold", "ground_truth", "gts", "final_answer", "answer", "solution")
+GOLD_COLUMNS = (
+    "gold",
+    "ground_truth",
+    "gts",
+    "gold_answer",
+    "correct_answer",
+    "expected_answer",
+    "reference_answer",
+    "final_answer",
+    "answer",
+    "solution",
+)
 TEST_COLUMNS = ("tests", "verification_info")
 PROMPT_COLUMNS = ("prompt", "input", "problem", "question")
 
@@ -24,7 +36,7 @@ def rollout_from_verl(row: Mapping[str, Any], source_key: str, **generated: Any)
 
 def rollout_from_columns(row: Mapping[str, Any], *, in_reasoning: bool = False, needs_gold: bool = False) -> Rollout:
     """Columns are found by name, in any case. All of them reach the terms as `Rollout.extra`."""
-    named = {str(key).strip().lower().replace(" ", "_"): value for key, value in row.items()}
+    named = {"_".join(re.findall(r"\w+", str(key).lower())): value for key, value in row.items()}
     for columns in (RESPONSE_COLUMNS, (*GOLD_COLUMNS, *TEST_COLUMNS, "reward_model"))[: 1 + needs_gold]:
         if named.keys().isdisjoint(columns):
             raise InputError(f"a row needs one of the columns {', '.join(columns)}. It has: {', '.join(named)}")

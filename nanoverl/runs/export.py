@@ -44,7 +44,7 @@ def find_checkpoint(source: Path, step: int | None = None) -> tuple[Path, int]:
 
 
 def export_model(source: Path, *, step: int | None = None, out: Path | None = None) -> Path:
-    """`out`, by default RUN/models/step_N, is replaced only once the new model is whole."""
+    """`out`, by default RUN/exports/step_N, is replaced only once the new model is whole."""
     run, step = find_checkpoint(source, step)
     out = (out or exported_model(run, step)).expanduser().absolute()
     _require_replaceable(out)

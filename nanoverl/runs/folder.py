@@ -47,12 +47,12 @@ def read_config(run: Path) -> Tree:
 
 
 def exported_model(run: Path, step: int) -> Path:
-    return run / "models" / f"step_{step}"
+    return run / "exports" / f"step_{step}"
 
 
 def run_of_model(model: Path) -> Path | None:
-    """The run whose `model/` or `models/step_N` this is."""
-    run = model.parent if model.name == "model" else model.parent.parent if model.parent.name == "models" else None
+    """The run whose `model/` or `exports/step_N` this is."""
+    run = model.parent if model.name == "model" else model.parent.parent if model.parent.name == "exports" else None
     return run if run and (run / "run.json").is_file() else None
 
 

@@ -47,6 +47,12 @@ def rollout_files(run: Path, split: str = "train", steps: range = ALL_STEPS) -> 
     return sorted((path for path in paths if _step_of(path) in steps), key=_step_of)
 
 
+def require_steps(run: Path, steps: range) -> None:
+    saved = [_step_of(path) for path in rollout_files(run, "*")]
+    if saved and not any(step in steps for step in saved):
+        raise InputError(f"{run} has rollouts of steps {saved[0]} to {saved[-1]}. Choose other --steps")
+
+
 def read_groups(path: Path) -> list[list[dict[str, Any]]]:
     """The rollouts of one file, by prompt. A file that has gone, as when a run resumes, has none."""
     try:

@@ -8,15 +8,20 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from nanoverl.config.rewards import REWARDS
 from nanoverl.config.servers import uses_servers
 from nanoverl.config.sft import is_sft, model_section
+from nanoverl.config.tree import Tree, leaves
 from nanoverl.errors import InputError
 from nanoverl.generation.models import model_class, weights_digest
 from nanoverl.launch.check.result import Preflight
 from nanoverl.launch.inputs import data_entries
 from nanoverl.launch.resume import plan_start
+from nanoverl.runs.checkpoints import checkpoint_steps
+from nanoverl.runs.folder import read_config
 
 _GIB = 1 << 30
+_MAY_MOVE = ("default_local_dir", "agent_loop_config_path")
 
 
 def check_folder(result: Preflight, digest: str | None) -> None:
@@ -26,6 +31,25 @@ def check_folder(result: Preflight, digest: str | None) -> None:
     result.identity = _identity(result.as_given, digest)
     start = plan_start(result.config, result.identity, result.steps, read_all=False)
     result.details += start.notices + ([f"Resumes from {start.checkpoint}"] if start.checkpoint else [])
+    if (start.finished or start.step in checkpoint_steps(run)) and (
+        changes := _changes(read_config(run), result.as_given)
+    ):
+        effect = "has finished, so these changes have no effect" if start.finished else "goes on with other settings"
+        result.warnings.append(
+            f"{run} {effect}: {'; '.join(changes)}. A new run needs its own trainer.default_local_dir"
+        )
+
+
+def _changes(before: Tree, config: DictConfig) -> list[str]:
+    """Without keys that only one of the two has, as after an upgrade, unless they are a reward's."""
+    old, new = dict(leaves("", before)), dict(leaves("", OmegaConf.to_container(config)))
+    keys = (key for key in old | new if (key in old and key in new) or (before and key.startswith(REWARDS)))
+    changes = [
+        f"{key} was {old.get(key)!s:.60}, and is {new.get(key)!s:.60}"
+        for key in keys
+        if old.get(key) != new.get(key) and not key.endswith(_MAY_MOVE)
+    ]
+    return changes if len(changes) <= 8 else [*changes[:8], f"{len(changes) - 8} more"]
 
 
 def _identity(config: DictConfig, digest: str | None) -> dict[str, Any]:
@@ -71,7 +95,7 @@ def check_disk(result: Preflight, hf_config: Any, with_critic: bool) -> None:
         f"Disk: checkpoints and the model take up to {needed / _GIB:.1f} GiB of {free / _GIB:.0f} free"
     )
     if needed > free + sum(
-        file.stat().st_size for file in (*run.glob("global_step_*/*/*.pt"), *run.glob("models/*/*"))
+        file.stat().st_size for file in (*run.glob("global_step_*/*/*.pt"), *run.glob("exports/*/*"))
     ):
         result.errors.append(
             f"checkpoints will take {needed / _GIB:.0f} GiB of disk, and {run} has {free / _GIB:.0f} GiB free. "

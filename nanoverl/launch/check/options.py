@@ -46,7 +46,7 @@ _RANGES = {
     "nanoverl.reference_refresh.alpha": _SHARE,
     **{
         f"nanoverl.{name}": (lambda value: value > 0, "above 0")
-        for name in ("node_wait_seconds", "on_save.deadline", "servers.wait_seconds", "servers.deadline")
+        for name in ("node_wait_seconds", "on_save.deadline", "servers.wait_seconds", "servers.timeout")
     },
 }
 _MODES = ("sync", "colocate_async", "separate_async")
@@ -184,7 +184,8 @@ def describe_shortcuts(result: Preflight) -> None:
     all_rollouts, recompute = why_train_on_all_rollouts(result.config), why_recompute_log_probs(result.config)
     every = result.config.nanoverl.old_log_prob_every
     result.details += [
-        "Rollouts with no advantage: "
-        + (f"trained on, as {all_rollouts}" if all_rollouts else "left out of the update"),
-        "Old log-probabilities: " + (f"as in verl, as {recompute}" if recompute else f"recomputed every {every} steps"),
+        "Speed: rollouts with no advantage are "
+        + (f"trained on too, as {all_rollouts}" if all_rollouts else "left out"),
+        "Speed: the pass for old log-probabilities runs every "
+        + (f"step, as {recompute}" if recompute else f"{every} steps"),
     ]

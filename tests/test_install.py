@@ -1,0 +1,94 @@
+"""nanoverl as it is installed for use: outside the checkout, in a path with spaces, by a user who is not root."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import zipfile
+from pathlib import Path
+
+import pytest
+from conftest import missing
+from run_tools import ROOT, A, launch
+
+pytestmark = pytest.mark.slow
+
+NOBODY = 65534
+OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A git repository of the working tree's package."""
+    folder = tmp_path_factory.mktemp("source")
+    shutil.copytree(ROOT / "nanoverl", folder / "nanoverl", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, folder)
+    if not shutil.which("git"):
+        missing("git is not installed")
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
+    for command in (["init", "--quiet"], ["add", "."], [*identity, "commit", "--quiet", "--message=All"]):
+        subprocess.run(["git", *command], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(source, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([sys.executable, "-m", "pip", "wheel", *OFFLINE, "--wheel-dir", folder, source], check=True)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture
+def home():
+    """Not under pytest's folder, which only its owner may enter."""
+    with tempfile.TemporaryDirectory(prefix="a home with spaces ") as folder:
+        yield Path(folder)
+
+
+def install(home, requirement):
+    """A new environment, which borrows the dependencies of this one. Returns its `nanoverl` command."""
+    venv = home / "my env"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    packages = next(venv.glob("lib/python*/site-packages"))
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    subprocess.run(
+        [venv / "bin/python", "-m", "pip", "install", *OFFLINE, "--ignore-installed", requirement], check=True
+    )
+    found = subprocess.check_output([venv / "bin/python", "-c", "import nanoverl; print(nanoverl.__file__)"], cwd=home)
+    assert Path(found.decode()).is_relative_to(packages)
+    return venv / "bin/nanoverl"
+
+
+def as_a_plain_user(home):
+    """What to put before a command. Root becomes nobody, who may still read a Python that lies in root's home."""
+    if os.geteuid():
+        return []
+    subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", home], check=True)
+    reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+    for prefix in (user, user + reading):
+        if not subprocess.run([*prefix, "env", sys.executable, "-c", "import yaml"], capture_output=True).returncode:
+            return prefix
+    missing("no user but root can run this Python")
+
+
+def test_the_wheel_holds_every_file_of_the_package(source, wheel):
+    files = {str(path.relative_to(source)) for path in (source / "nanoverl").rglob("*") if path.is_file()}
+    assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == files
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_it_trains_from_an_empty_folder(home, source, wheel, tiny_models, origin):
+    nanoverl = install(home, wheel if origin == "wheel" else f"git+{source.as_uri()}")
+    model, folder = shutil.copytree(tiny_models("qwen_instruct"), home / "a model"), home / "my work"
+    folder.mkdir()
+    settings = [f"{A}.model.path={model}", "trainer.total_training_steps=1", "data.val_max_samples=4"]
+    command = [*as_a_plain_user(home), nanoverl, "train", "quickstart", *settings, "trainer.default_local_dir=run"]
+    outcome = launch(folder, *command, HOME=str(home), HF_HOME=str(home / "hub")).succeeded()
+    assert [row["step"] for row in outcome.metrics] == [0, 1]
+    assert all((outcome.run / name).stat().st_uid for name in ("report.html", "model/model.safetensors"))
+    assert str(ROOT / "nanoverl") not in (outcome.run / "config.yaml").read_text()
