@@ -20,9 +20,13 @@ from pathlib import Path
 
 import psutil
 
+from nanoverl.config.device import cpu_has_bf16
+
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PARAMETERS = 134.5e6
 A = "actor_rollout_ref"
+BF16 = cpu_has_bf16()
+FP32 = [] if BF16 else [f"{A}.rollout.dtype=float32", f"+{A}.actor.fsdp_config.mixed_precision.param_dtype=fp32"]
 BOTH = [
     *("data.train_files=train.parquet", "data.val_files=train.parquet", "data.shuffle=false"),
     *("trainer.val_before_train=false", "trainer.test_freq=-1", "trainer.total_training_steps=16"),
@@ -61,7 +65,7 @@ def rows():
 
 
 def train_with_trl(model):
-    """With fp32 weights under bf16 autocast, like verl, and with no gradient checkpointing."""
+    """With fp32 weights, under bf16 autocast where nanoverl uses it, and with no gradient checkpointing."""
     from datasets import Dataset
     from transformers import TrainerCallback
     from trl import GRPOConfig, GRPOTrainer
@@ -78,7 +82,7 @@ def train_with_trl(model):
         return [compute_score(each, "", "") for each in data_source]
 
     sizes = {"per_device_train_batch_size": 32, "num_generations": 8, "max_completion_length": 14, "max_steps": 16}
-    options = {"use_cpu": True, "bf16": True, "gradient_checkpointing": False, "beta": 0.0, "learning_rate": 3e-5}
+    options = {"use_cpu": True, "bf16": BF16, "gradient_checkpointing": False, "beta": 0.0, "learning_rate": 3e-5}
     settings = GRPOConfig("out", report_to=[], save_strategy="no", **sizes, **options)
     GRPOTrainer(model, reward, settings, Dataset.from_list(rows()), callbacks=[Clock()]).train()
 
@@ -148,7 +152,7 @@ def contenders(model, trl, plain_plugin):
             **{"HF_UPDATE_DOWNLOAD_COUNTS": "0", "PYTHONDONTWRITEBYTECODE": "1"},
         }
         found["plain plugin"] = (
-            ["-m", "verl.trainer.main_ppo", *BOTH, *PLAIN, f"{A}.model.path={model}"],
+            ["-m", "verl.trainer.main_ppo", *BOTH, *PLAIN, *FP32, f"{A}.model.path={model}"],
             3,
             variables,
         )
@@ -158,7 +162,7 @@ def contenders(model, trl, plain_plugin):
 def peak_flops():
     import torch
 
-    square, seconds = torch.randn(2048, 2048).bfloat16(), []
+    square, seconds = torch.randn(2048, 2048, dtype=torch.bfloat16 if BF16 else torch.float32), []
     for _ in range(10):
         start = time.perf_counter()
         square @ square
@@ -188,7 +192,7 @@ def main(rounds, trl, plain_plugin):
             )
     peak, ours = peak_flops(), medians["no skipping"]
     nominal = 8 * PARAMETERS * ours["tokens"]  # a forward pass to sample, and a forward and a backward pass to train
-    print(f"\nA step is {nominal / 1e12:.2f} TFLOP if nothing is shared; the bf16 peak is {peak / 1e9:.0f} GFLOP/s.")
+    print(f"\nA step is {nominal / 1e12:.2f} TFLOP if nothing is shared; the peak is {peak / 1e9:.0f} GFLOP/s.")
     print(f"With no skipping, that makes {nominal / ours['step, s'] / peak:.0%} of the peak.")
 
 

@@ -13,12 +13,23 @@ from nanoverl.errors import InputError
 
 # Raise one only together with a migration. tests/stored/ has a sample of each version that was released.
 DATA_FORMAT, RUN_FORMAT, EVALUATION_FORMAT = 1, 1, 1
+PROTOCOL, PROBLEMS = "protocol.json", "problems.jsonl"  # the files of an evaluation that `prepare` reads too
 IMAGE_MARK = "<image>"  # where a stored conversation has an image
 
 
 def refuse_newer(path: Path, found: int, known: int) -> None:
     if found > known:
         raise InputError(f"{path} has format {found}, from a newer nanoverl. Upgrade to open it")
+
+
+def read_evaluation_json(path: Path) -> dict[str, Any]:
+    try:
+        document = json.loads(path.read_bytes())
+        found = int(document["format"])
+    except (OSError, ValueError, LookupError, TypeError):
+        raise InputError(f"{path} is missing or damaged. Name a folder that `nanoverl eval` has written") from None
+    refuse_newer(path, found, EVALUATION_FORMAT)
+    return document
 
 
 @contextmanager

@@ -213,7 +213,7 @@ def test_a_machine_without_gpus_can_check_a_gpu_recipe_but_not_train_it(check, m
     assert check(*sizes, on_cpu=False).code == 0
     result = check(*sizes, on_cpu=False, command="train")
     assert result.code == 2
-    for remedy in ("needs GPUs", "trainer.device=cpu", "pip install 'nanoverl[vllm]'", "pip install flash-attn"):
+    for remedy in ("needs GPUs", "trainer.device=cpu", "pip install '.[vllm]'", "pip install flash-attn"):
         assert remedy in result.err
     without = (*sizes, f"+{A}.model.override_config.attn_implementation=sdpa")
     assert "flash-attn" not in check(*without, on_cpu=False, command="train").err

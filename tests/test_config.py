@@ -327,3 +327,8 @@ def test_a_newcomers_slip_gets_the_right_advice(override, message):
 def test_the_model_flag_serves_both_trainers():
     assert compose("deepscaler_8k", model="a, é").config[A].model.path == "a, é"
     assert compose("sft_small", model="a, é").config.model.path == "a, é"
+
+
+def test_an_agent_loop_file_of_your_own_is_kept_whatever_its_name():
+    key = f"{A}.rollout.agent.agent_loop_config_path"
+    assert flat("quickstart", f"{key}=mine/config/agent_loops.yaml")[key] == "mine/config/agent_loops.yaml"

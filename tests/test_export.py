@@ -63,6 +63,6 @@ def test_an_upload_is_private_and_replaces_the_earlier_weights(tmp_path):
         hub.branches["main"] = {"model-00001-of-00002.safetensors": b"old", "NOTES.md": b"mine"}
         refused = push(tmp_path, hub.variables | {"HF_TOKEN": "hf_wrong"})
         assert push(tmp_path, hub.variables).stdout.strip() == f"{hub.url}/me/m/tree/main"
-    assert "RunError: the upload to me/m failed, and the model is kept in" in refused.stderr
+    assert "RunError: the upload to me/m failed: Client error '401" in refused.stderr
     assert hub.branches == {"main": {"model.safetensors": b"new", "NOTES.md": b"mine"}}
     assert hub.created[0].get("private") or hub.created[0]["visibility"] == "private"

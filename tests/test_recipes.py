@@ -1,4 +1,4 @@
-"""Each GPU recipe trains for two steps on the CPU, with only its sizes changed."""
+"""Each GPU recipe trains for two steps on the CPU, with only its sizes changed. test_readme.py has DeepScaleR's."""
 
 import pytest
 from run_tools import NANOVERL, A, checkpoint_weights, launch, prepared, small, sums
@@ -16,15 +16,6 @@ def train(folder, recipe, model, *more, rows=None):
     assert [row["step"] for row in outcome.metrics] == [0, 1, 2]
     assert (outcome.run / "model/model.safetensors").is_file()
     return outcome
-
-
-def test_deepscalers_stages_each_start_from_the_last(tmp_path, tiny_models):
-    files = prepared(tmp_path, "train", sums(8)), prepared(tmp_path, "val", sums(2, start=50))
-    model, *sizes = [each for each in small(tiny_models("r1_distill"), *files) if "default_local_dir" not in each]
-    for stage, more in (("deepscaler_8k", [model]), ("deepscaler_16k", []), ("deepscaler_24k", [])):
-        outcome = launch(tmp_path, *NANOVERL, "train", stage, *sizes, *more).succeeded()
-        assert "step 2/2  reward " in outcome.stdout
-        assert (tmp_path / "runs" / stage / "model/model.safetensors").is_file()
 
 
 @pytest.mark.parametrize("recipe", ["r1_zero_math", "r1_zero_math_32b"])

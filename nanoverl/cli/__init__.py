@@ -31,7 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = [flag for action in parser._actions for flag in action.option_strings]
     for word in takewhile("--".__ne__, argv[1:]):
         if (given := re.match(r"--[\w-]+(?==|$)", word)) and given[0] not in flags:
-            parser.exit(2, f"error: {parser.prog} has no flag {given[0]}.{did_you_mean(given[0], flags)} See --help\n")
+            near = did_you_mean(given[0], set(flags) - {"--help"})
+            parser.exit(2, f"error: {parser.prog} has no flag {given[0]}.{near} See --help\n")
     args = parser.parse_intermixed_args(argv[1:])
     return exit_code(lambda: _module(argv[0]).run(args))
 

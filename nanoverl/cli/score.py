@@ -44,11 +44,12 @@ def _score_file(file: Path, args: argparse.Namespace) -> tuple[str, int]:
 def _score_run(folder: Path, args: argparse.Namespace) -> tuple[str, int]:
     from nanoverl.config.rubric import rubric_from
     from nanoverl.evaluation.rescore import rescore_run
-    from nanoverl.runs.folder import CONFIG
+    from nanoverl.runs.folder import CONFIG, read_run
     from nanoverl.runs.rollouts import step_range
 
     if args.in_reasoning or args.answer_key:
         raise InputError("--in-reasoning is for a file, as is --answer-key. A run's rollouts have prompts and golds")
+    read_run(folder)  # refuses a newer format
     own, steps = folder / CONFIG, step_range(args.steps)
     recipe = args.recipe or (str(own) if own.is_file() and not args.rubric else None)
     changes = rescore_run(folder, args.out, rubric_from(recipe, args.rubric, args.overrides), steps)

@@ -108,7 +108,7 @@ def _custom_term(tree: Tree, path: str) -> Tree:
 def _wire_agent_loop(tree: Tree) -> None:
     agent = get(tree, f"{ROLLOUT}.agent")
     own_file = agent["agent_loop_config_path"] and not agent["agent_loop_config_path"].endswith(
-        "config/agent_loops.yaml"
+        "nanoverl/config/agent_loops.yaml"
     )
     if agent["default_agent_loop"] in ("single_turn_agent", "nanoverl") and not own_file:
         agent.update(default_agent_loop="nanoverl", agent_loop_config_path=str(_AGENT_LOOPS))

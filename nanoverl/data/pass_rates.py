@@ -6,8 +6,7 @@ from pathlib import Path
 
 from nanoverl.data.problems import MATH_INSTRUCTION, Messages
 from nanoverl.errors import InputError
-
-PROBLEMS = "problems.jsonl"
+from nanoverl.formats import PROBLEMS, PROTOCOL, read_evaluation_json
 
 
 def problem_id(prompt: Messages, instruction: str | None) -> str:
@@ -30,6 +29,7 @@ class PassRates:
             raise InputError(
                 f"Can't read {path}. Give --evaluation a folder that `nanoverl eval` has finished."
             ) from None
+        read_evaluation_json(path.with_name(PROTOCOL))  # refuses a newer format
 
     def flaw(self, prompt: Messages, instruction: str | None) -> tuple[str, str] | None:
         # An evaluation of a prepared file can't tell an instruction of the user's from the problem.

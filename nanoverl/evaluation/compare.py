@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from nanoverl.data.pass_rates import PROBLEMS
 from nanoverl.errors import InputError
-from nanoverl.evaluation.folder import PROTOCOL, SUMMARY, Record, differences, read_document
+from nanoverl.evaluation.folder import SUMMARY, Record, differences
 from nanoverl.evaluation.statistics import difference_interval
-from nanoverl.formats import read_json_lines
+from nanoverl.formats import PROBLEMS, PROTOCOL, read_evaluation_json, read_json_lines
 
 _EXPECTED_TO_DIFFER = ("model", "weights", "url", "data")
 
@@ -65,7 +64,7 @@ def _read(folder: Path) -> tuple[Record, dict[str, dict[str, Record]]]:
         raise InputError(f"{folder} is a run. Evaluate it first: `nanoverl eval DATA --model {folder} --out DIR`")
     if (folder / PROTOCOL).is_file() and not (folder / SUMMARY).is_file():
         raise InputError(f"the evaluation in {folder} has not finished. Its `nanoverl eval` command continues it")
-    summary, sets = read_document(folder / SUMMARY), defaultdict[str, dict[str, Record]](dict)
+    summary, sets = read_evaluation_json(folder / SUMMARY), defaultdict[str, dict[str, Record]](dict)
     for row in read_json_lines(folder / PROBLEMS):
         if row["graded"]:
             sets[row["data"]][row["problem"]] = row

@@ -9,11 +9,12 @@ from pathlib import Path
 from nanoverl.data.presets import PRESETS, preset_name
 from nanoverl.errors import InputError, RunError
 from nanoverl.evaluation.evaluate import make_protocol, open_engine
-from nanoverl.evaluation.folder import PROTOCOL, SAMPLES, open_store
+from nanoverl.evaluation.folder import SAMPLES, open_store
 from nanoverl.evaluation.problems import Problem, load_problems
 from nanoverl.evaluation.settings import DistillSettings
 from nanoverl.evaluation.teacher import Teacher, traces_wanted
 from nanoverl.evaluation.traces import Yield, write_traces
+from nanoverl.formats import PROTOCOL
 from nanoverl.grading.code.runners import runner_for
 
 log = logging.getLogger(__name__)

@@ -112,7 +112,7 @@ def _local_engine(settings: Settings, prompts: list[Messages], out: Path) -> _En
         raise InputError(f"--tensor-parallel-size is {each}, and this machine has {gpus} GPUs")
     if not (gpus and find_spec("vllm")):
         if gpus:
-            log.warning("vLLM is not installed, so this runs on the CPU. `pip install 'nanoverl[vllm]'` adds it.")
+            log.warning("vLLM is not installed, so this runs on the CPU. nanoverl's vllm extra adds it.")
         return _Engine({"engine": "transformers", **identity}, CPU_PARALLEL, lambda: cpu_engine(model))
     arguments = (model, prompts, gpus // each, each, settings.patience, out / "vllm.log")
     return _Engine({"engine": "vllm", **identity}, SERVER_PARALLEL * (gpus // each), lambda: vllm_engine(*arguments))

@@ -13,12 +13,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TextIO
 
-from nanoverl.data.pass_rates import PROBLEMS
 from nanoverl.errors import InputError
-from nanoverl.formats import EVALUATION_FORMAT, json_line, read_json_lines, refuse_newer, write_json, write_text
+from nanoverl.formats import (
+    EVALUATION_FORMAT,
+    PROBLEMS,
+    PROTOCOL,
+    json_line,
+    read_evaluation_json,
+    read_json_lines,
+    write_json,
+    write_text,
+)
 from nanoverl.runs.folder import locked
 
-PROTOCOL, SUMMARY, SAMPLES, UNGRADED = "protocol.json", "summary.json", "samples.jsonl", "ungraded.jsonl"
+SUMMARY, SAMPLES, UNGRADED = "summary.json", "samples.jsonl", "ungraded.jsonl"
 _MAY_CHANGE = ("url", "nanoverl")  # a restarted server often has a new address
 
 Record = dict[str, Any]
@@ -110,7 +118,7 @@ def open_store(folder: Path, protocol: Record) -> Iterator[Store]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(locked(folder, option="--out"))
         if any((folder / name).is_file() and (folder / name).stat().st_size for name in (SAMPLES, UNGRADED)):
-            earlier = read_document(folder / PROTOCOL)["protocol"]
+            earlier = read_evaluation_json(folder / PROTOCOL)["protocol"]
             if changes := [text for key, text in differences(earlier, protocol).items() if key not in _MAY_CHANGE]:
                 raise InputError(f"{folder} has samples of another protocol ({'; '.join(changes)}). Use another --out")
         write_json(folder / PROTOCOL, {"format": EVALUATION_FORMAT, "protocol": protocol})
@@ -139,13 +147,3 @@ def differences(old: Record, new: Record) -> dict[str, str]:
         for key in old | new
         if old.get(key) != new.get(key)
     }
-
-
-def read_document(path: Path) -> Record:
-    try:
-        document = json.loads(path.read_bytes())
-        found = int(document["format"])
-    except (OSError, ValueError, LookupError, TypeError):
-        raise InputError(f"{path} is missing or damaged. Name a folder that `nanoverl eval` has written") from None
-    refuse_newer(path, found, EVALUATION_FORMAT)
-    return document

@@ -5,11 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
-from nanoverl.data.pass_rates import PROBLEMS
 from nanoverl.evaluation.folder import SUMMARY, Record, Store, Tally
 from nanoverl.evaluation.problems import Problem
 from nanoverl.evaluation.statistics import consensus, mean_interval
-from nanoverl.formats import EVALUATION_FORMAT, atomic_path, json_line, write_json
+from nanoverl.formats import (
+    EVALUATION_FORMAT,
+    PROBLEMS,
+    atomic_path,
+    json_line,
+    write_json,
+)
 from nanoverl.rewards.rubric import THREADS
 from nanoverl.rewards.summary import k_values, pass_at_k
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nanoverl.config.tree import ROLLOUT, Tree, get
-from nanoverl.data.pass_rates import PROBLEMS
 from nanoverl.errors import InputError
-from nanoverl.evaluation.folder import PROTOCOL, SAMPLES, SUMMARY, Record, read_document
-from nanoverl.formats import json_lines_with_offsets, read_json_lines
+from nanoverl.evaluation.folder import SAMPLES, SUMMARY, Record
+from nanoverl.formats import PROBLEMS, PROTOCOL, json_lines_with_offsets, read_evaluation_json, read_json_lines
 from nanoverl.report.sample import Group, spread
 from nanoverl.runs.folder import read_config, read_run
 from nanoverl.runs.metrics import read_metrics
@@ -75,7 +74,7 @@ def _saved_group(split: str, rows: list[Record], greedy: bool) -> Group:
 
 def _evaluation(folder: Path, name: str) -> Subject:
     finished = (folder / SUMMARY).is_file()
-    document = read_document(folder / (SUMMARY if finished else PROTOCOL))
+    document = read_evaluation_json(folder / (SUMMARY if finished else PROTOCOL))
     protocol, samples = document.get("protocol", {}), defaultdict(list)
     try:
         prompts = {(row["data"], row["problem"]): _prompt(row["prompt"]) for row in read_json_lines(folder / PROBLEMS)}

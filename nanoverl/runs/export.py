@@ -19,7 +19,7 @@ from nanoverl.generation.models import model_class
 from nanoverl.guardian import guarded
 from nanoverl.runs.card import model_card
 from nanoverl.runs.checkpoints import checkpoint_path, checkpoint_steps, damage
-from nanoverl.runs.folder import exported_model, read_config
+from nanoverl.runs.folder import exported_model, read_config, read_run
 
 
 def find_checkpoint(source: Path, step: int | None = None) -> tuple[Path, int]:
@@ -29,6 +29,7 @@ def find_checkpoint(source: Path, step: int | None = None) -> tuple[Path, int]:
         if step not in (None, int(named[1])):
             raise InputError(f"{source} is not step {step}. Name the run, or leave out --step")
         run, step = run.parent, int(named[1])
+    read_run(run)  # refuses a newer format
     steps, faults = checkpoint_steps(run), list[str]()
     if not steps:
         raise InputError(f"{run} has no global_step_N checkpoint" if run.is_dir() else f"{run} does not exist")

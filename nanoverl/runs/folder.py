@@ -36,6 +36,7 @@ def read_run(run: Path) -> dict[str, Any]:
 
 def read_config(run: Path) -> Tree:
     """The config with which the run was last started, or nothing for a folder that has none."""
+    read_run(run)  # refuses a newer format
     path = run / CONFIG
     try:
         config = yaml.safe_load(path.read_bytes()) if path.is_file() else {}

@@ -13,7 +13,7 @@ from nanoverl.config.tree import ROLLOUT
 from nanoverl.launch.check.result import Preflight
 
 _ENGINE_INSTALL = {
-    "vllm": "Run `pip install 'nanoverl[vllm]'`, best in a new environment",
+    "vllm": "Install nanoverl with its vllm extra in a new environment: `pip install '.[vllm]'` in a clone",
     "sglang": "Use one of verl's SGLang images, or actor_rollout_ref.rollout.name=vllm",
 }
 
@@ -71,7 +71,7 @@ def check_machine(result: Preflight, about_to_train: bool) -> None:
     if needs_flash and not (find_spec("flash_attn") or find_spec("torch_npu")):
         faults.append(
             "flash-attn is not installed. Build it with `pip install flash-attn==2.8.3 --no-build-isolation`, or see "
-            "docs/gpu.md for a ready wheel, and for doing without where there is no critic"
+            "docs/install.md for a ready wheel, and for doing without where there is no critic"
         )
     if about_to_train:
         result.errors += faults
