@@ -88,6 +88,7 @@ def test_the_shell_script_works_from_any_folder(tmp_path):
 
 
 @pytest.mark.parametrize("recipe", GPU_RECIPES)
+@pytest.mark.slow
 def test_the_cpu_form_differs_only_in_platform_sampler_and_sizes(recipe):
     allowed = (
         r"trainer\.(device|nnodes|n_gpus_per_node)|.*\.rollout\.(name|dtype|tensor_model_parallel_size)"
@@ -324,6 +325,7 @@ def test_a_newcomers_slip_gets_the_right_advice(override, message):
         compose("deepscaler_8k", [override])
 
 
+@pytest.mark.slow
 def test_the_model_flag_serves_both_trainers():
     assert compose("deepscaler_8k", model="a, é").config[A].model.path == "a, é"
     assert compose("sft_small", model="a, é").config.model.path == "a, é"

@@ -218,6 +218,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 def test_a_failed_request_is_retried_then_missing_and_never_wrong(data, out, fault, capsys):
     flags = ["--samples=1", "--retries=1", *["--timeout=0.3"] * (fault == "stall")]
     with Server(lambda body: FAULTS[fault]() if number_of(body) == 3 else right(body)) as server:

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from unittest import mock
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -82,6 +83,7 @@ def test_any_text_gets_a_verdict(text, gold):
             assert sum(grade_math(response, number).correct for number in (1, 2, 25)) <= 1
 
 
+@pytest.mark.slow
 def test_threads_get_their_own_verdicts():
     def grade(number):
         return grade_math(rf"\boxed{{\ln {number**2 + number % 2}}}", rf"2\ln {number}").status
@@ -90,6 +92,7 @@ def test_threads_get_their_own_verdicts():
         assert list(threads.map(grade, range(2, 18))) == ["correct", "wrong"] * 8
 
 
+@pytest.mark.slow
 def test_the_caller_loads_no_sympy_and_workers_print_nothing():
     script = (
         "import sys; from nanoverl.grading.math import grade_math;"

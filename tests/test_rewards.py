@@ -176,6 +176,7 @@ def test_user_terms_take_options_and_the_verdict(terms, source):
         ("re.match('(a+)+b', 'a' * 99)", "deadline of 0.3 s"),  # this holds the interpreter's lock
     ],
 )
+@pytest.mark.slow
 def test_a_failing_term_is_named_and_the_next_call_works(terms, code, cause):
     rubric = Rubric({"accuracy": 1, "odd": {"fn": "my_rewards.py:misbehaves", "deadline": 0.3}})
     score = rubric.score(Rollout(response=RIGHT, gold="7", extra={"code": code}))

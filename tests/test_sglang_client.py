@@ -112,6 +112,7 @@ def test_a_worker_that_comes_late_has_the_weights_before_its_first_request(capsy
         ([], [], STOP),
     ],
 )
+@pytest.mark.slow
 def test_a_broken_sample_is_asked_for_again_a_bounded_number_of_times(bad):
     with serving(bad, bad) as server:
         assert talk([server.url], one_sample) == ([7], [-0.5])

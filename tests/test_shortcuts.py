@@ -29,6 +29,7 @@ STOCK = ["nanoverl.skip_zero_advantage=false", "nanoverl.old_log_prob_every=1"]
         (STOCK[1], True, False),
     ],
 )
+@pytest.mark.slow
 def test_each_shortcut_is_taken_only_where_it_is_exact(override, skips_rollouts, skips_pass):
     config = compose("r1_zero_math", [override]).config
     assert (why_train_on_all_rollouts(config) is None) == skips_rollouts

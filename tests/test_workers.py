@@ -34,6 +34,7 @@ def test_a_worker_is_reused_even_after_an_exception(pool):
     ("code", "limits"),
     [("time.sleep(60)", {"seconds": 0.2}), ("sum(range(10**15))", {"seconds": 60, "cpu_seconds": 0.1})],
 )
+@pytest.mark.slow
 def test_a_late_worker_is_ended_and_replaced(pool, code, limits):
     worker = pool.call("os.getpid()", seconds=30)
     with pytest.raises(WorkerTimeout):
@@ -46,6 +47,7 @@ def test_idle_time_is_not_processor_time(pool):
     assert pool.call("time.sleep(0.4)", seconds=30, cpu_seconds=0.2) is None
 
 
+@pytest.mark.slow
 def test_waiting_for_a_worker_does_not_count(pool):
     with ThreadPoolExecutor(12) as threads:
         results = threads.map(lambda number: pool.call(f"time.sleep(0.1) or {number}", seconds=1), range(12))
