@@ -334,3 +334,9 @@ def test_the_model_flag_serves_both_trainers():
 def test_an_agent_loop_file_of_your_own_is_kept_whatever_its_name():
     key = f"{A}.rollout.agent.agent_loop_config_path"
     assert flat("quickstart", f"{key}=mine/config/agent_loops.yaml")[key] == "mine/config/agent_loops.yaml"
+
+
+def test_another_experiment_name_is_another_folder_unless_one_is_given():
+    key, name = "trainer.default_local_dir", "trainer.experiment_name=second"
+    folders = [flat("ppo_trainer", *overrides)[key] for overrides in ([], [name], [f"{key}=here", name])]
+    assert folders == ["runs/ppo_trainer", "runs/second", "here"]

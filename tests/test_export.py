@@ -8,10 +8,12 @@ import pytest
 import yaml
 from hub_stand_in import serving_hub
 from test_checkpoints import SHARD, save
+from tiny_model import build_tiny_model
 
+from nanoverl import InputError
 from nanoverl.cli import main
 from nanoverl.runs.card import model_card
-from nanoverl.runs.export import find_checkpoint
+from nanoverl.runs.export import export_model, find_checkpoint
 
 
 @pytest.mark.parametrize(
@@ -34,6 +36,22 @@ def test_mistakes(tmp_path, monkeypatch, capsys, arguments, message):
     assert main(["export", *arguments]) == 2
     assert message in capsys.readouterr().err
     assert find_checkpoint(tmp_path / "run") == (tmp_path / "run", 1)
+
+
+@pytest.mark.slow
+def test_an_export_replaces_only_what_an_export_wrote(tmp_path):
+    ready = tmp_path / "run/global_step_1/actor/huggingface"
+    build_tiny_model(ready)
+    (ready / "only_the_first_time.txt").touch()
+    (tmp_path / "run/latest_checkpointed_iteration.txt").write_text("1")
+    out = export_model(tmp_path / "run")
+    (ready / "only_the_first_time.txt").unlink()
+    assert not (export_model(tmp_path / "run") / "only_the_first_time.txt").exists()
+    for name in ("notes.txt", ".mine"):
+        (out / name).write_text("mine")
+    with pytest.raises(InputError, match=r"would delete \.mine, notes\.txt\."):
+        export_model(tmp_path / "run")
+    assert (out / "notes.txt").read_text() == "mine"
 
 
 def test_the_card_names_a_hub_model_and_keeps_the_users_text_as_text(tmp_path):
@@ -59,6 +77,7 @@ def push(model, variables):
 @pytest.mark.slow
 def test_an_upload_is_private_and_replaces_the_earlier_weights(tmp_path):
     (tmp_path / "model.safetensors").write_bytes(b"new")
+    (tmp_path / ".exported").write_text("model.safetensors\n")
     with serving_hub() as hub:
         hub.branches["main"] = {"model-00001-of-00002.safetensors": b"old", "NOTES.md": b"mine"}
         refused = push(tmp_path, hub.variables | {"HF_TOKEN": "hf_wrong"})

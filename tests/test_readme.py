@@ -96,5 +96,5 @@ def test_your_own_data_and_reward(tmp_path, tiny_models):
     write_csv(tmp_path / "problems.csv", range(30))
     shutil.copytree(tiny_models("qwen_instruct"), tmp_path / SMOL)
     run_all(tmp_path, commands(text), {})
-    assert ["reward/short" in row for row in read_metrics(tmp_path / "runs/mine")] == [False, *[True] * 6]
+    assert ["reward/short" in row for row in read_metrics(tmp_path / "runs/mine")] == [False, *[True] * 10]
     assert [results_of(tmp_path / "evals" / name)["problems"] for name in ("base", "mine")] == [6, 6]

@@ -16,11 +16,12 @@ from nanoverl.cli import main
 from nanoverl.config import compose
 from nanoverl.data.prepare import prepared_rows, read_manifest
 from nanoverl.data.readers import read_rows
+from nanoverl.evaluation.settings import Settings
 from nanoverl.formats import DATA_FORMAT, EVALUATION_FORMAT, RUN_FORMAT
 from nanoverl.generation.models import weights_digest
 from nanoverl.rewards.rows import rollout_from_verl
 from nanoverl.runs.checkpoints import checkpoint_metrics, damage
-from nanoverl.runs.folder import read_run
+from nanoverl.runs.folder import read_run, write_run
 from nanoverl.runs.metrics import read_metrics
 from nanoverl.runs.rollouts import read_rollouts
 
@@ -113,8 +114,20 @@ def test_a_run_knows_its_data_again_and_names_changed_settings(tiny_models, capf
     assert code == 0, text
     assert "has finished, so these changes have no effect" in text
     assert "nanoverl.rewards.finished was 0.2, and is 0.5" in text
+    Path("run/model/quantized.gguf").touch()
+    with mock.patch("nanoverl.launch.resume.damage", return_value=None):  # the sample has no weights
+        code, text = check("trainer.total_training_steps=3")
+    assert (code, "would delete quantized.gguf" in text) == (2, True)
     code, text = check("data.train_files=data/test.parquet")
     assert (code, "a run with other data" in text) == (2, True)
+
+
+@pytest.mark.parametrize("status", ["finished", "interrupted"])
+def test_evaluating_a_run_that_has_gone_on_since_its_model_is_warned_of(status, caplog):
+    Path("run/model").mkdir()
+    write_run(Path("run"), status)
+    assert Settings.from_options(data=["data"], model="run", out="new").model == "run/model"
+    assert ("from when it last finished" in caplog.text) == (status != "finished")
 
 
 def test_an_evaluation_continues_with_no_request_and_the_same_scores():

@@ -55,6 +55,8 @@ def compose(
     if faults:
         raise InputError("\nerror: ".join(faults))
 
+    if "trainer.default_local_dir" not in given and (name := get(tree, "trainer.experiment_name")):
+        put(tree, "trainer.default_local_dir", f"runs/{name}")  # as in verl, another name is another run
     if isinstance(logger := get(tree, "trainer.logger"), str | None):
         put(tree, "trainer.logger", [logger] if logger else [])
     if not sft:

@@ -13,7 +13,7 @@ from nanoverl.errors import InputError, flag
 from nanoverl.generation.engine import Decoding
 from nanoverl.generation.http import Patience
 from nanoverl.runs.checkpoints import checkpoint_steps
-from nanoverl.runs.folder import exported_model, read_config, run_of_model
+from nanoverl.runs.folder import exported_model, read_config, read_run, run_of_model
 
 log = logging.getLogger(__name__)
 
@@ -85,6 +85,11 @@ class Settings(BaseModel):
                     raise InputError(
                         f"the run {model} has no model/ yet. `nanoverl export` makes one of a checkpoint: give --model "
                         f"that, such as {exported_model(model, max(checkpoint_steps(model), default=1))}"
+                    )
+                if (status := read_run(model).get("status")) != "finished":
+                    log.warning(
+                        f"the status of {model} is {status}, and its model/ is from when it last finished. "
+                        "`nanoverl export` makes one of its newest checkpoint."
                     )
                 given["model"] = str(model := model / "model")
             if run := run_of_model(model):

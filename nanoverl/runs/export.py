@@ -19,7 +19,7 @@ from nanoverl.generation.models import model_class
 from nanoverl.guardian import guarded
 from nanoverl.runs.card import model_card
 from nanoverl.runs.checkpoints import checkpoint_path, checkpoint_steps, damage
-from nanoverl.runs.folder import exported_model, read_config, read_run
+from nanoverl.runs.folder import EXPORTED_FILES, exported_model, read_config, read_run
 
 
 def find_checkpoint(source: Path, step: int | None = None) -> tuple[Path, int]:
@@ -48,7 +48,7 @@ def export_model(source: Path, *, step: int | None = None, out: Path | None = No
     """`out`, by default RUN/exports/step_N, is replaced only once the new model is whole."""
     run, step = find_checkpoint(source, step)
     out = (out or exported_model(run, step)).expanduser().absolute()
-    _require_replaceable(out)
+    require_replaceable(out)
     actor = checkpoint_path(run, step) / "actor"
     config = read_config(run)
     trust_remote_code = bool(get(config, f"{model_key(config)}.trust_remote_code"))
@@ -71,18 +71,25 @@ def export_model(source: Path, *, step: int | None = None, out: Path | None = No
         (model / "README.md").write_text(model_card(run, step, config), encoding="utf-8")
         for weights in model.glob("*.safetensors"):  # saved for their owner alone, whatever the umask
             shutil.copymode(model / "config.json", weights)
+        (model / EXPORTED_FILES).write_text("".join(f"{name}\n" for name in sorted(os.listdir(model))))
+        require_replaceable(out)  # a large model takes minutes
         if out.exists():
             out.rename(Path(scratch, "previous"))
         model.rename(out)
     return out
 
 
-def _require_replaceable(out: Path) -> None:
-    card = out / "README.md"
-    ours = card.is_file() and "- nanoverl\n" in card.read_text(errors="replace") and (out / "config.json").is_file()
-    ours = ours and not any(path.is_dir() for path in out.iterdir())  # such as a clone's .git, or evaluations
-    if out.exists() and not (out.is_dir() and (ours or not any(out.iterdir()))):
-        raise InputError(f"{out} exists, and is neither empty nor an earlier export. Move it, or choose another --out")
+def require_replaceable(out: Path) -> None:
+    """An export takes the place of the whole folder, so that may hold nothing but what an earlier export wrote."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"can't export to {out}, which is a file")
+    listing = out / EXPORTED_FILES
+    ours = {EXPORTED_FILES, *listing.read_text(errors="replace").splitlines()} if listing.is_file() else set()
+    if others := sorted({path.name for path in out.glob("*")} - ours):
+        names = ", ".join(others[:5]) + ", ..." * (len(others) > 5)
+        raise InputError(
+            f"{out} is neither empty nor an earlier export: exporting there would delete {names}. Move them"
+        )
 
 
 def _merge_shards(actor: Path, model: Path, trust_remote_code: bool) -> None:

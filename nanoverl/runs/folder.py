@@ -18,6 +18,7 @@ from nanoverl.errors import InputError
 from nanoverl.formats import RUN_FORMAT, refuse_newer, write_json
 
 CONFIG, LOG = "config.yaml", "train.log"
+EXPORTED_FILES = ".exported"  # in a model folder: the names of the files that the export wrote
 SERVER_WEIGHTS = "server_weights"  # the folder from which remote servers load the current step
 STOP = "STOP"  # a file of this name asks the trainer to finish its step, save and exit
 _PACKAGES = ("nanoverl", "verl", "torch", "ray", "transformers", "vllm", "math-verify")

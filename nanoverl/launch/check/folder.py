@@ -18,6 +18,7 @@ from nanoverl.launch.check.result import Preflight
 from nanoverl.launch.inputs import data_entries
 from nanoverl.launch.resume import plan_start
 from nanoverl.runs.checkpoints import checkpoint_steps
+from nanoverl.runs.export import require_replaceable
 from nanoverl.runs.folder import read_config
 
 _GIB = 1 << 30
@@ -38,6 +39,8 @@ def check_folder(result: Preflight, digest: str | None) -> None:
         result.warnings.append(
             f"{run} {effect}: {'; '.join(changes)}. A new run needs its own trainer.default_local_dir"
         )
+    if not start.finished and not result.config.trainer.get("val_only"):
+        require_replaceable(run / "model")
 
 
 def _changes(before: Tree, config: DictConfig) -> list[str]:
