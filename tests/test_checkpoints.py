@@ -15,6 +15,8 @@ from nanoverl.runs import checkpoints
 from nanoverl.runs.checkpoints import TRACKER, checkpoint_steps, prune, roll_back
 from nanoverl.runs.folder import write_run
 
+pytestmark = pytest.mark.slow
+
 SHARD = "actor/model_world_size_1_rank_0.pt"
 IDENTITY = {
     "model": "a/b",
@@ -57,7 +59,6 @@ def flip_a_byte(path):
 
 
 @pytest.mark.parametrize("text", ["", "\0\0", "9", "99", None])
-@pytest.mark.slow
 def test_the_newest_whole_checkpoint_counts_whatever_the_tracker_says(run, text):
     (run / TRACKER).unlink() if text is None else (run / TRACKER).write_text(text)
     assert start(run).step == 10
@@ -152,7 +153,6 @@ def test_a_run_from_anothers_checkpoint_goes_on_from_its_own(run):
 
 
 @given(damaged=st.lists(st.booleans(), max_size=5), keep=st.integers(1, 3))
-@pytest.mark.slow
 def test_pruning_keeps_the_newest_whole_checkpoints(tmp_path_factory, damaged, keep):
     run = tmp_path_factory.mktemp("pruned")
     whole = [step for step, harmed in enumerate([*damaged, False], 1) if not harmed]

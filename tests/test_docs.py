@@ -18,6 +18,8 @@ from nanoverl.config import compose
 from nanoverl.config.tree import ABSENT, get
 from nanoverl.data.options import make_plan
 
+pytestmark = pytest.mark.slow
+
 
 def cases(find):
     found = [(page, each) for page in PAGES for each in find(page.read_text())]
@@ -39,7 +41,6 @@ def test_a_python_example_runs(page, code):
 
 
 @pytest.mark.parametrize(("page", "line"), cases(own_commands))
-@pytest.mark.slow
 def test_a_command_parses_and_its_recipe_composes(page, line, tmp_path, monkeypatch):
     line = re.sub(r"\[(--[\w-]+)\]", r"\1", line.replace("[key=value ...]", "")).replace("RECIPE", "quickstart")
     _, name, *words = shlex.split(line)
@@ -51,7 +52,6 @@ def test_a_command_parses_and_its_recipe_composes(page, line, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize(("page", "text"), cases(lambda text: blocks(text, "yaml")))
-@pytest.mark.slow
 def test_a_yaml_example_is_a_recipe_or_a_mixture(page, text, tmp_path):
     shutil.copy(ROOT / "examples/custom_reward/my_rewards.py", tmp_path)
     (file := tmp_path / "example.yaml").write_text(text)

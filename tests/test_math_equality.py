@@ -225,6 +225,7 @@ def test_common_answers_are_settled_without_a_worker(answer, gold, status, no_wo
 
 
 @pytest.mark.parametrize(("answer", "gold", "status"), list(table(ALGEBRA)))
+@pytest.mark.slow
 def test_algebra(answer, gold, status):
     assert grade_math(boxed(answer), gold).status == status
 
