@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from eval_server import Server, results_of, summary_of
+from eval_server import Server, chat, results_of, summary_of
 from manual import blocks, commands, section
-from run_tools import ROOT, A, launch
+from run_tools import ROOT, A, launch, small
 
 from nanoverl.data.presets import DEEPSCALER_FILES, PRESETS
 from nanoverl.generation.models import locate_model
@@ -21,10 +21,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.full]
 README = ROOT / "README.md"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BIN = Path(sys.executable).parent
-SMALL = (
-    f"trainer.device=cpu data.train_batch_size=4 {A}.actor.ppo_mini_batch_size=4 {A}.rollout.n=4 "
-    "data.max_response_length=24 trainer.total_training_steps=1 trainer.val_before_train=false"
-)
+PLACES = ("model.path=", "_files=", "default_local_dir=")  # these stay the recipe's
+SIZES = " ".join(each for each in small(None, None, None) if not any(place in each for place in PLACES))
 SBATCH = '#!/bin/bash\nwhile [[ $1 == -* ]]; do shift; done\nexec bash "$@"\n'  # test_slurm.py has the real one
 
 
@@ -71,21 +69,22 @@ def test_deepscaler_step_by_step(tmp_path, tiny_models):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/sbatch").write_text(SBATCH)
     (tmp_path / "bin/sbatch").chmod(0o755)
-    with Server(
-        lambda body: {"choices": [{"message": {"content": "</think>\\boxed{100}"}, "finish_reason": "stop"}]}
-    ) as server:
+    with Server(lambda _: chat("</think>\\boxed{100}")) as server:
         additions = {
-            "nanoverl check": "data.train_batch_size=8 actor_rollout_ref.actor.ppo_mini_batch_size=8",
-            "train_grpo": SMALL,
+            "nanoverl check": f"data.train_batch_size=8 {A}.actor.ppo_mini_batch_size=8",
+            "train_grpo": SIZES,
+            "nanoverl eval": "--max-tokens 8",
+            "reasoning_eval": f"--port {server.port}",
         }
-        additions |= {"nanoverl eval": "--max-tokens 8", "reasoning_eval": f"--port {server.port}"}
-        *_, compared, _ = run_all(tmp_path, commands(section(README, "DeepScaleR, step by step")), additions)
+        printed = run_all(tmp_path, commands(section(README, "DeepScaleR, step by step")), additions)
 
+    assert sum("step 2/2  reward " in text for text in printed) == 3
     stages = [tmp_path / f"runs/deepscaler_{length}k" for length in (8, 16, 24)]
+    assert all((run / "model/model.safetensors").is_file() for run in stages)
     starts = [Path(read_run(run)["identity"]["model"]) for run in stages]
     assert starts == [first, stages[0] / "model", stages[1] / "model"]
     assert all(summary_of(tmp_path / "evals" / name)["protocol"]["require_box"] for name in ("before", "after"))
-    assert "aime24" in compared
+    assert "aime24" in printed[-2]  # of `compare`
     assert json.loads((tmp_path / "result.jsonl").read_text())["pass_1"] == 0.5
 
 

@@ -8,13 +8,7 @@ from statistics import fmean
 from nanoverl.evaluation.folder import SUMMARY, Record, Store, Tally
 from nanoverl.evaluation.problems import Problem
 from nanoverl.evaluation.statistics import consensus, mean_interval
-from nanoverl.formats import (
-    EVALUATION_FORMAT,
-    PROBLEMS,
-    atomic_path,
-    json_line,
-    write_json,
-)
+from nanoverl.formats import EVALUATION_FORMAT, PROBLEMS, atomic_path, json_line, write_json
 from nanoverl.rewards.rubric import THREADS
 from nanoverl.rewards.summary import k_values, pass_at_k
 

@@ -88,7 +88,7 @@ def _is_intact(path: Path, read_all: bool) -> bool:
                 return not read_all or archive.testzip() is None
         if path.suffix == ".json" and read_all:
             json.loads(path.read_bytes())
-    except (zipfile.BadZipFile, ValueError, EOFError, NotImplementedError):
+    except (zipfile.BadZipFile, ValueError, EOFError, NotImplementedError):  # the last: a garbled compression method
         return False
     return True
 
