@@ -62,9 +62,9 @@ def prepare(source: Any, out: StrPath, **flags: Any) -> Path:
 def train(recipe: StrPath, overrides: Mapping[str, Any] | Sequence[str] = (), *, verbose: bool = False) -> Run:
     """`nanoverl train`. In a mapping of overrides, a verifier, a tool or a term's `fn` may be a function."""
     from nanoverl.config import compose
+    from nanoverl.config.environment import restoring_environment
     from nanoverl.config.recipe import as_override
     from nanoverl.config.tree import leaves
-    from nanoverl.launch.environment import restoring_environment
 
     def as_words(name: Callable[[Callable], str]) -> list[str]:
         if not isinstance(overrides, Mapping):

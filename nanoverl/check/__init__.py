@@ -29,11 +29,15 @@ from nanoverl.check import (
     tools,
     vllm,
 )
-from nanoverl.check.findings import Findings, collecting
+from nanoverl.check.findings import Findings, collecting, describe, of_level, raise_errors
 from nanoverl.check.plan import Plan
 from nanoverl.config import Composed
+from nanoverl.config.environment import prepare_process, restoring_environment
 from nanoverl.config.tree import is_sft
+from nanoverl.driver import Driver, started_driver
 from nanoverl.errors import Finding
+from nanoverl.grading.workers import stop_workers
+from nanoverl.plugin.driver import import_verl
 
 RL, SFT, BOTH = {"rl"}, {"sft"}, {"rl", "sft"}
 # Each check, the trainers that it is for, and the fact of the plan without which it has nothing to say.
@@ -80,6 +84,26 @@ CHECKS: tuple[tuple[Callable[[Plan], Findings], set[str], str], ...] = (
 )
 
 
+@contextlib.contextmanager
+def cleared(composed: Composed, say: Callable[[str], None], details: bool) -> Iterator[tuple[Plan, Driver]]:
+    """The check before training, which raises if it finds a mistake. It sets this process's variables.
+
+    What needs verl is done in a process of its own, which the run then takes over, so that verl is imported once.
+    """
+    config = composed.config
+    prepare_process(config)
+    found = check_launch(composed, about_to_train=True)
+    with contextlib.ExitStack() as stack:
+        if not of_level("error", found):  # no downloads for a run that can't start here
+            driver = stack.enter_context(started_driver())
+            driver.begin(import_verl, config, driver.scratch)
+            plan, of_inputs = driver.call(_check_and_tidy, gather.locate_data(config, found))
+            found += of_inputs
+        say(describe(found, details=details))
+        raise_errors(found)
+        yield plan, driver
+
+
 def check_launch(composed: Composed, *, about_to_train: bool) -> list[Finding]:
     """The quick half: what composing found, and whether this machine can run the config."""
     return [*composed.findings, *machine.check_machine(composed.config, about_to_train)]
@@ -87,19 +111,32 @@ def check_launch(composed: Composed, *, about_to_train: bool) -> list[Finding]:
 
 def check_inputs(composed: Composed) -> tuple[Plan, list[Finding]]:
     """The slow half, which fetches the data and the tokenizer. It imports verl, so `prepare_process` comes first."""
-    config, found = composed.config, list[Finding]()
-    plan = gather.locate_data(config, found)
+    found: list[Finding] = []
+    plan, more = _check_located(gather.locate_data(composed.config, found))
+    # What is wrong with a value that stands in for a refused one is not the user's doing.
+    return plan, [each for each in found + more if not any(f"{key}=" in each.message for key in composed.refused)]
+
+
+def _check_located(plan: Plan) -> tuple[Plan, list[Finding]]:
+    found: list[Finding] = []
     with _silenced():  # verl and its libraries talk a lot as they load
         plan = gather.load_model(plan, found)
         with vllm.asking_vllm(plan) as vllms_answer:  # vLLM takes long to import, so it is asked beside the rest
             plan = gather.load_data(plan, found)
             for check, trainers, needed in CHECKS:
-                if ("sft" if is_sft(config) else "rl") in trainers and getattr(plan, needed) is not None:
+                if ("sft" if is_sft(plan.config) else "rl") in trainers and getattr(plan, needed) is not None:
                     with collecting(found):
                         found.extend(check(plan))
             found.extend(vllms_answer)
-    # What is wrong with a value that stands in for a refused one is not the user's doing.
-    return plan, [each for each in found if not any(f"{key}=" in each.message for key in composed.refused)]
+    return plan, found
+
+
+def _check_and_tidy(plan: Plan) -> tuple[Plan, list[Finding]]:
+    """Leaves the driver as it was: Ray's processes inherit its variables, and it lives for the whole run."""
+    with restoring_environment():
+        plan, found = _check_located(plan)
+    stop_workers()
+    return plan.without_inputs(), found
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ The model and the data become absolute paths, so that no worker needs the networ
 import copy
 import itertools
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +78,9 @@ def load_data(plan: Plan, found: list[Finding]) -> Plan:
     else:
         plan = _load_prompts(_load_rows(plan, found), found)
         with collecting(found, "bad-reward-term"):
-            plan = replace(plan, rubric=build_rubric(plan.config) if plan.config.nanoverl.rewards else None)
+            if plan.config.nanoverl.rewards:
+                rubric = build_rubric(plan.config)
+                plan = replace(plan, rubric=rubric, grader=asdict(rubric.grader))
     batches = (plan.train_size or 0) // plan.config.data.train_batch_size
     return replace(plan, schedule=plan_schedule(plan.config.trainer, batches) if batches else None)
 

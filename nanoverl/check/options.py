@@ -5,9 +5,9 @@ from omegaconf import OmegaConf
 from nanoverl.check.findings import Findings, detail, error, warning
 from nanoverl.check.plan import Plan
 from nanoverl.config.inert import ASYNC_MODES
-from nanoverl.config.shortcuts import why_recompute_log_probs, why_train_on_all_rollouts
 from nanoverl.config.tree import ACTOR, MODEL, REF, ROLLOUT
 from nanoverl.config.vllm import why_log_probs_differ
+from nanoverl.plugin.shortcuts import why_recompute_log_probs, why_train_on_all_rollouts
 
 _MODES = ("sync", *ASYNC_MODES)
 _NEEDS_V1 = (

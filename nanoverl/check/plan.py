@@ -30,8 +30,13 @@ class Plan:
     rows: Mapping[str, list[Row]] = field(default_factory=dict)  # those of them that verl keeps
     prompt_of: Callable[[Row], str] | None = None  # as the row's agent loop builds it
     rubric: Rubric | None = None
+    grader: dict[str, Any] | None = None  # the rubric's, as `run.json` stores it
     # For SFT:
     conversations: Mapping[str, Any] = field(default_factory=dict)  # by split, the trainer's own data set
+
+    def without_inputs(self) -> "Plan":
+        """What a launch needs. The rows, the tokenizer and the rubric are large, and can't leave their process."""
+        return Plan(self.as_given, self.config, schedule=self.schedule, identity=self.identity, grader=self.grader)
 
     @property
     def run(self) -> Path:

@@ -27,7 +27,7 @@ def _check_sweep(args: argparse.Namespace) -> None:
 
 
 def _check_run(args: argparse.Namespace) -> None:
-    from nanoverl.launch.environment import prepare_process, restoring_environment
+    from nanoverl.config.environment import prepare_process, restoring_environment
 
     with restoring_environment():
         from nanoverl.check import check_inputs, check_launch

@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from nanoverl.check.cost import refused_sizes
+    from nanoverl.config.environment import restoring_environment
     from nanoverl.config.tree import model_section
-    from nanoverl.launch.environment import restoring_environment
     from nanoverl.planning import estimate
     from nanoverl.planning.cards import USUAL, card_named, local_card
     from nanoverl.planning.extent import extent_of

@@ -32,9 +32,9 @@ def run(args: argparse.Namespace, *, sft: bool = False) -> None:
         again = ["sft" if sft else "train", args.recipe, *args.overrides, *flags]
         move_into(container_of(args.recipe, args.overrides), again)
 
-    from nanoverl.launch.environment import restoring_environment
+    from nanoverl.config.environment import restoring_environment
 
-    with restoring_environment():  # composing may import torch, and libraries set variables as they load
+    with restoring_environment() as users_environment:  # the check sets variables, as do libraries that load
         if args.multirun:
             if args.cfg:
                 raise InputError("--cfg prints one config. Leave out --multirun, and give each key one value")
@@ -48,6 +48,10 @@ def run(args: argparse.Namespace, *, sft: bool = False) -> None:
             print(OmegaConf.to_yaml(composed.config, resolve=args.resolve), end="")
             return
 
+        from nanoverl.check import cleared
+        from nanoverl.launch.console import say
+        from nanoverl.launch.signals import catching_signals
         from nanoverl.launch.train import train
 
-        train(composed, verbose=args.verbose)
+        with catching_signals() as signals, cleared(composed, say, args.verbose) as (plan, driver):
+            train(plan, driver, signals, users_environment, verbose=args.verbose)

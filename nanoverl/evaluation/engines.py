@@ -56,7 +56,7 @@ async def open_engine(
 
 
 def _local_engine(settings: Settings, prompts: list[Messages], out: Path) -> Engine:
-    from nanoverl.config.device import count_gpus
+    from nanoverl.config.device import count_gpus, cpu_has_bf16
     from nanoverl.generation.local import LocalModel, cpu_engine, vllm_engine  # a server's client needs no torch
 
     if settings.tools and settings.tool_format not in TEXT_FORMATS:
@@ -78,7 +78,7 @@ def _local_engine(settings: Settings, prompts: list[Messages], out: Path) -> Eng
         gpus = 0
     if not gpus and settings.cpu_sampler != "vllm":
         batch = min(max(CPU_BATCH_TOKENS // (settings.max_tokens + spare), CPU_PARALLEL), SERVER_PARALLEL)
-        return Engine({"engine": "transformers", **identity}, batch, lambda: cpu_engine(model))
+        return Engine({"engine": "transformers", **identity}, batch, lambda: cpu_engine(model, cpu_has_bf16()))
     if not gpus and (reason := why_not_on_cpu()):
         raise InputError(f"--cpu-sampler is vllm, and {reason}")
     arguments = (model, prompts, gpus, each, settings.patience, out / "vllm.log")

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from nanoverl.errors import InputError, RunError, one_line
@@ -68,6 +69,7 @@ class LocalModel:
         turn_fault = unending_turn(self.tokenizer, self.end_ids, decoding.template, decoding.template_kwargs)
         for warning in filter(None, (text_fault(self.tokenizer), turn_fault)):
             log.warning(warning)
+        self.stored_dtype = config.dtype
         self.stated_context: int | None = getattr(config, "max_position_embeddings", None)
         self.context = self.stated_context or sys.maxsize
         self._render = renderer(decoding, self.tokenizer)
@@ -91,11 +93,10 @@ class LocalModel:
 
 
 @contextlib.asynccontextmanager
-async def cpu_engine(model: LocalModel) -> AsyncIterator[Generate]:
-    """The requests that are waiting form one batch."""
-    network = AutoModelForCausalLM.from_pretrained(
-        model.path, dtype="float32", trust_remote_code=model.trust_remote_code
-    )
+async def cpu_engine(model: LocalModel, has_bf16: bool) -> AsyncIterator[Generate]:
+    """The requests that are waiting form one batch. Weights that are stored more finely than bf16 are never rounded."""
+    dtype = torch.bfloat16 if has_bf16 and model.stored_dtype == torch.bfloat16 else torch.float32
+    network = AutoModelForCausalLM.from_pretrained(model.path, dtype=dtype, trust_remote_code=model.trust_remote_code)
     end_ids, decoding = model.end_ids, model.decoding
     waiting: list[tuple[Prompt, int, list[int]]] = []
     decoding_now, closed = asyncio.Lock(), threading.Event()
@@ -134,7 +135,7 @@ async def cpu_engine(model: LocalModel) -> AsyncIterator[Generate]:
 async def vllm_engine(
     model: LocalModel, prompts: Iterable[Messages], gpus: int, gpus_each: int, patience: Patience, log: Path
 ) -> AsyncIterator[Generate]:
-    """With no GPUs it computes in fp32, as `cpu_engine` does."""
+    """With no GPUs it computes in fp32."""
     # vLLM refuses to start unless its cache holds a whole context, so it gets no more than these prompts can use.
     context = min(
         model.context, max(len(model.prompt(each).ids) for each in prompts) + model.decoding.max_tokens + model.spare

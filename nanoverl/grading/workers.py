@@ -9,16 +9,21 @@ import atexit
 import contextlib
 import os
 import pickle
+import queue
 import resource
 import select
 import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
 START_SECONDS = 300.0  # imports from a cold network disk can be this slow
+# A worker costs up to a second and 40 MiB or more, so a call first waits this long for a busy one.
+PATIENT_SECONDS = 0.1
+WARMING_SECONDS = 2.0  # and this long for a pool's first call, whose imports say nothing of how long the others take
 _BOOT = "import sys; sys.path[:] = sys.argv[1:]; from nanoverl.grading.workers import serve; serve()"
 
 
@@ -31,7 +36,7 @@ class WorkerError(Exception):
 
 
 class WorkerPool:
-    """Up to `size` workers, started on demand. Each runs `build(*build_args)` once and serves what that returns.
+    """Up to `size` workers, started as calls queue up. Each runs `build(*build_args)` once and serves its result.
 
     Safe in any thread. Time spent waiting for a worker, or for one to start, does not count against a deadline.
     """
@@ -51,35 +56,46 @@ class WorkerPool:
 
     def _forget_workers(self) -> None:
         self._slots = threading.Semaphore(self._size)
-        self._idle: list[subprocess.Popen] = []
+        self._idle: queue.LifoQueue[subprocess.Popen] = queue.LifoQueue()
+        self._uncalled, self._warm = threading.Lock(), threading.Event()
         self._owner = os.getpid()  # last, or another thread could take one of the parent's workers meanwhile
 
     def call(self, *args: Any, seconds: float, cpu_seconds: float = 0.0) -> Any:
         """Run the function, for at most `seconds` on the clock and, unless it is 0, `cpu_seconds` of processor time."""
         if self._owner != os.getpid():  # after a fork, the pipes are the parent's
             self._forget_workers()
-        with self._slots:
-            worker = self._take()
+        if self._uncalled.acquire(blocking=False):
             try:
-                succeeded, value = _exchange(worker, (args, seconds, cpu_seconds), seconds + 1)
+                return self._call((args, seconds, cpu_seconds), patience=0)
+            finally:
+                self._warm.set()
+        self._warm.wait(WARMING_SECONDS)
+        return self._call((args, seconds, cpu_seconds), PATIENT_SECONDS)
+
+    def _call(self, request: tuple[tuple, float, float], patience: float) -> Any:
+        until = time.monotonic() + patience
+        with self._slots:
+            worker = self._take(max(until - time.monotonic(), 0))
+            try:
+                succeeded, value = _exchange(worker, request, request[1] + 1)
             except BaseException:
                 _stop(worker)
                 raise
-            self._idle.append(worker)
+            self._idle.put(worker)
         if not succeeded:
             raise WorkerError(value)
         return value
 
     def close(self) -> None:
         """End the idle workers. The pool stays usable."""
-        while self._idle and self._owner == os.getpid():
-            _stop(self._idle.pop())
+        while self._owner == os.getpid() and self._idle.queue:
+            _stop(self._idle.get_nowait())
 
     __del__ = close
 
-    def _take(self) -> subprocess.Popen:
-        with contextlib.suppress(IndexError):
-            while (worker := self._idle.pop()).poll() is not None:
+    def _take(self, patience: float) -> subprocess.Popen:
+        with contextlib.suppress(queue.Empty):
+            while (worker := self._idle.get(timeout=patience)).poll() is not None:
                 _stop(worker)
             return worker
         # Its own session keeps the terminal's Ctrl-C away, and lets its children be ended with it.
@@ -131,7 +147,8 @@ def _stop(worker: subprocess.Popen) -> int:
 
 
 @atexit.register
-def _stop_all() -> None:
+def stop_workers() -> None:
+    """Those of all pools. A pool starts others when it is called again."""
     for worker, owner in list(_running.items()):
         if owner == os.getpid():
             _stop(worker)

@@ -8,12 +8,12 @@ from omegaconf import OmegaConf
 
 from nanoverl.check.findings import describe, error, raise_errors
 from nanoverl.config import Composed, compose
+from nanoverl.config.environment import restoring_environment
 from nanoverl.config.recipe import as_override, layers_of
 from nanoverl.config.sweep import FOLDER, NAME, Arm, arms_of, axes_of
 from nanoverl.config.tree import leaves
 from nanoverl.errors import Finding, InputError, Mistakes
 from nanoverl.launch.console import say
-from nanoverl.launch.environment import restoring_environment
 from nanoverl.launch.stages import Checked, Stage, check_disks
 from nanoverl.runs.sweeps import is_run, read_arms
 

@@ -23,8 +23,8 @@ from nanoverl.config.servers import serving_nodes
 from nanoverl.errors import RunError
 from nanoverl.generation.sglang import KEY
 from nanoverl.guardian import guarded
-from nanoverl.launch.environment import node_resources, node_variables
 from nanoverl.launch.host import OnHost, call
+from nanoverl.launch.ray_options import node_resources, node_variables
 from nanoverl.launch.slurm_node import NEWS
 
 # --whole: all of the job's CPUs on a node. --overlap: beside the shell of an interactive job.

@@ -13,8 +13,9 @@ from typing import Any
 
 import psutil
 
+from nanoverl.config.environment import tidy_devices
 from nanoverl.guardian import guarded
-from nanoverl.launch.environment import ray_home, tidy_devices
+from nanoverl.launch.ray_options import ray_home
 from nanoverl.launch.slurm_server import run_server
 
 NEWS = "nanoverl node news: "

@@ -14,10 +14,10 @@ from nanoverl.check.keeping import disk_needed, free_disk, in_bytes
 from nanoverl.check.plan import Plan
 from nanoverl.config import Composed, compose
 from nanoverl.config.cluster import job_nodes, pretend_allocation
+from nanoverl.config.environment import prepare_process, restoring_environment
 from nanoverl.config.recipe import as_override, recipe_name
 from nanoverl.config.tree import is_sft, model_section
 from nanoverl.errors import Finding, InputError
-from nanoverl.launch.environment import prepare_process, restoring_environment
 from nanoverl.runs.resume import plan_start
 
 _OF_LOGIN_NODE = ("no-gpus", "too-few-gpus")
@@ -36,7 +36,7 @@ class Stage:
 @dataclass(frozen=True)
 class Checked:
     stage: Stage
-    plan: Plan  # its configs alone: the data and the tokenizers of a whole sweep would not fit
+    plan: Plan  # without its inputs: those of a whole sweep would not fit
     findings: list[Finding]
     finished: bool
     disk: int  # the bytes that it will add
@@ -123,7 +123,7 @@ def _checked(stage: Stage, composed: Composed, about_to_train: bool, ignored: Se
     is_sound = not of_level("error", findings)
     finished = is_sound and plan_start(plan.config, plan.identity, plan.steps, read_all=False).finished
     disk = disk_needed(plan) if is_sound and not finished else 0
-    return Checked(stage, Plan(plan.as_given, plan.config), findings, finished, disk)
+    return Checked(stage, plan.without_inputs(), findings, finished, disk)
 
 
 def check_disks(checked: Iterable[Checked]) -> list[Finding]:

@@ -11,13 +11,15 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from nanoverl.config.cluster import slurm_allocation, spans_slurm_nodes
+from nanoverl.config.cluster import is_local, slurm_allocation, spans_slurm_nodes
+from nanoverl.driver import Driver
 from nanoverl.errors import Interrupted, RunError
 from nanoverl.launch.console import Progress, say, tell_findings
-from nanoverl.launch.driver import Driver
 from nanoverl.launch.hooks import Hooks
+from nanoverl.launch.ray_options import ray_home, set_ray_options
 from nanoverl.launch.signals import Signals
 from nanoverl.launch.slurm import Cluster, slurm_cluster
+from nanoverl.plugin import driver as in_driver
 from nanoverl.report.diagnosis import grave_findings
 from nanoverl.runs.folder import LOG, SERVER_WEIGHTS, STOP
 from nanoverl.runs.metrics import MetricsLog
@@ -111,7 +113,8 @@ def supervise(
             if cluster and cluster.servers:
                 config.nanoverl.servers.urls = cluster.servers
             variables = variables | {"VERL_FILE_LOGGER_PATH": str(recorder.feed.path)}
-            driver.run(config, variables, run / LOG, cluster.address if cluster else None)
+            set_ray_options(config, variables, driver.scratch, cluster.address if cluster else None)
+            driver.end_with(in_driver.train, config, ray_home(driver.scratch) if is_local(config) else {}, run / LOG)
             _watch(run, driver, cluster, recorder, hooks, signals)
         except RunError:
             if signal.SIGTERM in signals.received:  # Slurm and systemd send it to Ray's processes too

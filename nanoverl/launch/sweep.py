@@ -6,7 +6,9 @@ import signal
 from functools import partial
 from pathlib import Path
 
+from nanoverl.check import cleared
 from nanoverl.config.cluster import slurm_allocation
+from nanoverl.config.environment import restoring_environment
 from nanoverl.config.sweep import Arm
 from nanoverl.errors import InputError, Interrupted, RunError
 from nanoverl.experiments.methods import read_methods
@@ -14,11 +16,10 @@ from nanoverl.experiments.verdict import compare_methods
 from nanoverl.experiments.words import verdict_text
 from nanoverl.launch.arms import Sweep, check_arms, listed
 from nanoverl.launch.console import say
-from nanoverl.launch.environment import restoring_environment
 from nanoverl.launch.signals import Signals, catching_signals
 from nanoverl.launch.slurm import requeue
 from nanoverl.launch.stages import Checked, check_here
-from nanoverl.launch.train import train_under
+from nanoverl.launch.train import train
 from nanoverl.report import write_report
 from nanoverl.runs.folder import locked
 from nanoverl.runs.sweeps import add_arms, read_arms
@@ -39,8 +40,7 @@ def train_sweep(sweep: Sweep, *, verbose: bool = False) -> None:
             _leave_if_asked(signals)
             say(f"\nRun {sweep.arms.index(arm) + 1} of {len(sweep.arms)}: {arm.name}")
             try:
-                with restoring_environment():
-                    train_under(signals, sweep.composed(arm), verbose=verbose)
+                _train_arm(sweep, arm, signals, verbose)
             except (InputError, RunError, OSError) as error:
                 failures[arm.name] = str(error).splitlines()[0]
                 say(f"error: {error}")
@@ -48,6 +48,11 @@ def train_sweep(sweep: Sweep, *, verbose: bool = False) -> None:
     if failures:
         causes = "".join(f"\n  {name}: {cause}" for name, cause in failures.items())
         raise RunError(f"{len(failures)} of {len(mine)} run(s) failed. The same command tries them again{causes}")
+
+
+def _train_arm(sweep: Sweep, arm: Arm, signals: Signals, verbose: bool) -> None:
+    with restoring_environment() as users_environment, cleared(sweep.composed(arm), say, verbose) as (plan, driver):
+        train(plan, driver, signals, users_environment, verbose=verbose)
 
 
 def _has_work(checked: Checked) -> bool:

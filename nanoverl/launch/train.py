@@ -1,4 +1,4 @@
-"""`nanoverl train` and `sft`: check, run verl, and leave a run folder with a Hugging Face model and a report."""
+"""`train` and `sft` after the check: run verl, and leave a run folder with a Hugging Face model and a report."""
 
 import contextlib
 import copy
@@ -8,27 +8,24 @@ import signal
 import time
 import traceback
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
 
-from nanoverl.check import check_inputs, check_launch
-from nanoverl.check.findings import describe, of_level, raise_errors
 from nanoverl.check.plan import Plan
-from nanoverl.config import Composed
 from nanoverl.config.cluster import billed_gpus, slurm_allocation
 from nanoverl.config.schedule import Schedule
 from nanoverl.config.tree import is_sft, model_section
+from nanoverl.driver import Driver
 from nanoverl.errors import InputError, Interrupted, RunError
 from nanoverl.formats import write_text
 from nanoverl.generation.models import is_remote, locate_model
+from nanoverl.launch.causes import cause_of
 from nanoverl.launch.console import Progress, before_and_after, say, tell_findings
-from nanoverl.launch.driver import Driver, cause_of, waiting_driver
-from nanoverl.launch.environment import prepare_process, restoring_environment, send_reward_files
 from nanoverl.launch.hooks import Hooks
 from nanoverl.launch.host import require_on_host
-from nanoverl.launch.signals import Signals, catching_signals
+from nanoverl.launch.ray_options import send_reward_files
+from nanoverl.launch.signals import Signals
 from nanoverl.launch.slurm import requeue
 from nanoverl.launch.supervise import POLL_SECONDS, Follower, Recorder, feed_rows, metrics_feed, supervise
 from nanoverl.report import write_report
@@ -54,23 +51,10 @@ from nanoverl.runs.rollouts import drop_rollouts_after
 from nanoverl.runs.validations import continue_validations
 
 
-def train(composed: Composed, *, verbose: bool = False) -> None:
-    """While it runs, this sets environment variables of the process, and handles its signals."""
-    with catching_signals() as signals:
-        train_under(signals, composed, verbose=verbose)
-
-
-def train_under(signals: Signals, composed: Composed, *, verbose: bool) -> None:
-    with restoring_environment() as users_environment, contextlib.ExitStack() as stack:
-        prepare_process(composed.config)
-        findings = check_launch(composed, about_to_train=True)
-        if not of_level("error", findings):  # no downloads for a run that can't start here
-            driver = stack.enter_context(waiting_driver(composed.config))
-            plan, of_inputs = check_inputs(composed)
-            findings += of_inputs
-        say(describe(findings, details=verbose))
-        raise_errors(findings)
-        config, run = plan.config, plan.run
+def train(plan: Plan, driver: Driver, signals: Signals, users_environment: dict[str, str], *, verbose: bool) -> None:
+    """`plan` and `driver` are those of `check.cleared`. The user's commands get `users_environment`."""
+    config, run = plan.config, plan.run
+    with contextlib.ExitStack() as stack:
         stack.enter_context(locked(run))
         require_on_host(run)
         keeping = Keeping(config, plan.schedule.test_freq if plan.schedule else -1)
@@ -121,9 +105,9 @@ def _train(plan: Plan, start: Start, driver: Driver, hooks: Hooks, signals: Sign
         "steps": planned,
         "wandb_id": wandb_id,
         "model_commit": commit,
+        "grader": plan.grader,
+        "changes": history_with(origin, start.step, changes),
     }
-    record["grader"] = asdict(plan.rubric.grader) if plan.rubric else None
-    record["changes"] = history_with(origin, start.step, changes)
     if start.branches or not start.step:
         branch = {"run": str(origin), "step": start.step, "as_given": config.nanoverl.start_from}
         record["branch"] = branch if start.branches else None

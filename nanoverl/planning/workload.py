@@ -8,11 +8,11 @@ from omegaconf import DictConfig
 from nanoverl.config.cluster import billed_gpus
 from nanoverl.config.schedule import Schedule
 from nanoverl.config.servers import uses_servers
-from nanoverl.config.shortcuts import Shortcuts
 from nanoverl.config.tree import has_critic, is_sft, model_section
 from nanoverl.config.vllm import context_limit, engine_argument
 from nanoverl.planning.lengths import Lengths, evaluated, guessed
 from nanoverl.planning.shape import Shape
+from nanoverl.plugin.shortcuts import Shortcuts
 
 USUAL_PROMPT = 100  # tokens
 

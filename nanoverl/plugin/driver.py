@@ -1,51 +1,58 @@
-"""Ray's driver: `python -m nanoverl.plugin.driver SCRATCH [--forks] [--vllm]`. `launch/driver.py` is its other half.
-
-It is started early, to import verl while the launcher is still checking, and then waits for its config.
-"""
+"""What the launcher has `nanoverl.driver`'s process do. Importing this file imports no verl."""
 
 import gc
 import os
-import pickle
-import sys
 import traceback
 from pathlib import Path
 
-from omegaconf import OmegaConf
+from omegaconf import DictConfig
+
+from nanoverl.config.environment import forks_workers
+from nanoverl.config.tree import is_sft
+from nanoverl.errors import RunError, root_cause
 
 
-def main(scratch: Path) -> int:
+def import_verl(config: DictConfig, scratch: Path) -> None:
     gc.disable()  # a quarter of the import's time would go to collections that find nothing
+    import nanoverl.plugin.runner
+    import nanoverl.plugin.sft  # noqa: F401
+
+    if forks_workers(config):
+        from nanoverl.plugin.cpu.forks import start_fork_server
+
+        start_fork_server(scratch, with_vllm=not is_sft(config) and config.actor_rollout_ref.rollout.name == "vllm")
+    gc.freeze()
+    gc.enable()
+
+
+def train(config: DictConfig, variables: dict[str, str], log: Path) -> None:
+    """`variables` are for this process and for Ray's own. Those of the workers are in the config."""
     import ray
 
-    from nanoverl.config.tree import is_sft
-    from nanoverl.errors import root_cause
     from nanoverl.plugin.runner import run_verl
     from nanoverl.plugin.sft import run_sft
 
-    python = None
-    if "--forks" in sys.argv:
-        from nanoverl.plugin.cpu.forks import start_fork_server
-
-        python = start_fork_server(scratch, "--vllm" in sys.argv)
-    gc.enable()
-
-    config, variables, log = pickle.load(sys.stdin.buffer)
     os.environ.update(variables)
-    with open(log, "a") as file:
+    with log.open("a") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
-    if python:
-        OmegaConf.update(config, "ray_kwargs.ray_init.runtime_env.py_executable", python, force_add=True)
+    if config.trainer.device == "cpu" and not config.ray_kwargs.ray_init.get("include_dashboard"):
+        _leave_out_daemons()
     try:
         (run_sft if is_sft(config) else run_verl)(config)
     except Exception as error:
-        (scratch / "error").write_text(root_cause(error), errors="backslashreplace")
         traceback.print_exc()
-        return 1
+        raise RunError(root_cause(error)) from None
     finally:
         ray.shutdown()
-    return 0
 
 
-if __name__ == "__main__":
-    os._exit(main(Path(sys.argv[1])))  # unloading torch would take seconds
+def _leave_out_daemons() -> None:
+    """Ray has no option against its autoscaler, or against a dashboard that only gathers usage statistics.
+
+    On one small machine they have nothing to do, and cost a second and 130 MiB.
+    """
+    from ray._private import node, services
+
+    node.Node.start_monitor = lambda _: None
+    services.start_api_server = lambda *_, **__: ("", None)

@@ -24,7 +24,6 @@ from verl.utils.seqlen_balancing import calculate_workload, get_seqlen_balanced_
 from nanoverl.config.rewards import build_rubric
 from nanoverl.config.schedule import apply_schedule
 from nanoverl.config.servers import uses_servers
-from nanoverl.config.shortcuts import Shortcuts
 from nanoverl.config.tree import overridden
 from nanoverl.errors import RunError, root_cause
 from nanoverl.plugin import batches
@@ -33,6 +32,7 @@ from nanoverl.plugin.batches import lengths, read, scored, subset, write
 from nanoverl.plugin.review import RECORD, Review, with_group_terms
 from nanoverl.plugin.saves import Saves, Stopped, loading
 from nanoverl.plugin.seeding import same_subsets
+from nanoverl.plugin.shortcuts import Shortcuts
 from nanoverl.plugin.waiting import DroppedGroups, watch_workers
 from nanoverl.plugin.wandb_steps import log_each_step_once
 from nanoverl.plugin.workers import RefreshingWorker, apply_settings_in_workers, shortcut_loss

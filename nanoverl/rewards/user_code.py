@@ -24,7 +24,7 @@ from nanoverl.grading.workers import WorkerError, WorkerPool, WorkerTimeout
 COPIES = "NANOVERL_REWARD_COPIES"  # for a node that lacks a reward file: JSON, from its folder to a copy of that
 DEADLINE_SECONDS = 30.0
 PICKLED = ".pkl"  # ends the file of a function object, which the Python API writes for other processes
-WORKERS_PER_TERM = 8  # started only as calls overlap; a term that waits on a service wants more than one a core
+WORKERS_PER_TERM = 8  # started only as calls queue up; a term that waits on a service wants more than one a core
 
 
 def load_function(reference: str) -> Callable:

@@ -1,5 +1,6 @@
 """Turn one of verl's checkpoints into a folder that transformers and vLLM load."""
 
+import importlib
 import json
 import logging
 import os
@@ -145,6 +146,7 @@ def _merge_shards(actor: Path, model: Path, dtype: str, trust_remote_code: bool)
     command += ["--local_dir", str(actor), "--target_dir", str(model)] + ["--trust-remote-code"] * trust_remote_code
     streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "errors": "replace"}
     with guarded(command, env=os.environ | {"HF_HUB_OFFLINE": "1"}, **streams) as merger:
+        importlib.import_module("transformers.models.auto.tokenization_auto")  # needed next, and takes seconds
         errors = merger.communicate()[1]
     if merger.returncode:
         cause = (errors.strip().splitlines() or [f"exit code {merger.returncode}"])[-1]

@@ -10,9 +10,9 @@ from run_tools import A, prepared, small, sums
 
 from nanoverl.check import check_inputs
 from nanoverl.config import compose
+from nanoverl.config.environment import prepare_process, restoring_environment
 from nanoverl.data.presets import PRESETS
 from nanoverl.errors import InputError
-from nanoverl.launch.environment import prepare_process, restoring_environment
 from nanoverl.runs.resume import _require_same
 
 pytestmark = pytest.mark.slow

@@ -83,12 +83,20 @@ def test_every_such_function_is_pinned():
         ("verl.models.transformers.qwen2_vl:get_rope_index", "processor input_ids image_grid_thw"),
         ("verl.trainer.main_ppo:run_ppo", "config task_runner_class"),
         ("ray._private.state:next_job_id", ""),
+        ("ray._private.node:Node.start_monitor", "self"),
+        ("ray._private.services:start_api_server", "include_dashboard"),
         ("ray._private.state:available_resources_per_node", ""),
     ],
 )
 def test_the_functions_that_the_plugin_overrides_or_calls(name, parameters):
     found = list(inspect.signature(pkgutil.resolve_name(name)).parameters)
     assert found[: len(parameters.split())] == parameters.split()
+
+
+def test_ray_takes_the_script_that_starts_a_worker_from_a_constant():
+    from ray._private.node import Node
+
+    assert "ray_constants.SETUP_WORKER_FILENAME" in inspect.getsource(Node.__init__)
 
 
 VLLM_SERVER = "workers/rollout/vllm_rollout/vllm_async_server.py"
@@ -137,7 +145,7 @@ import pkgutil, sys
 from omegaconf import OmegaConf
 from verl.trainer.ppo.reward import resolve_reward_manager_cls
 from nanoverl.config import compose
-from nanoverl.launch.environment import worker_variables
+from nanoverl.config.environment import worker_variables
 import nanoverl.launch.train, nanoverl.plugin.legacy_trainer, nanoverl.plugin.runner, nanoverl.plugin.trainer
 
 config = compose("deepscaler_8k").config

@@ -11,7 +11,7 @@ from quiz import RESPONSES, problems
 from run_tools import NANOVERL, NO_SHORTCUTS, A, checkpoint_gradients, checkpoint_weights, launch, prepared, small
 from tiny_model import build_tiny_model, teach
 
-from nanoverl.launch.environment import ray_home
+from nanoverl.launch.ray_options import ray_home
 
 pytestmark = [pytest.mark.slow, pytest.mark.full, pytest.mark.trains]
 

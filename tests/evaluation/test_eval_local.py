@@ -77,6 +77,24 @@ def test_samples_differ_from_each_other_and_not_with_the_batch(tiny_models, data
     assert alone == together and len(set(alone)) == 9
 
 
+@pytest.mark.parametrize(
+    ("stored", "has_bf16", "used"),
+    [("bfloat16", True, "bfloat16"), ("bfloat16", False, "float32"), ("float32", True, "float32")],
+)
+def test_bf16_is_used_where_it_is_fast_and_rounds_nothing(tiny_models, data, out, monkeypatch, stored, has_bf16, used):
+    from transformers import AutoModelForCausalLM
+
+    from nanoverl.generation import local
+
+    model = shutil.copytree(tiny_models(), out.with_name("model"))
+    AutoModelForCausalLM.from_pretrained(model, dtype=stored).save_pretrained(model)
+    seen, sample = set(), local.sample
+    monkeypatch.setattr("nanoverl.config.device.cpu_has_bf16", lambda: has_bf16)
+    monkeypatch.setattr(local, "sample", lambda network, *rest: seen.add(str(network.dtype)) or sample(network, *rest))
+    assert run_eval(data, model, out) == 0
+    assert seen == {f"torch.{used}"}
+
+
 def test_each_prompt_gets_what_the_context_leaves(tmp_path, out, capsys):
     model, data = build_tiny_model(tmp_path / "short", context=16), tmp_path / "lengths.json"
     data.write_text(json.dumps([{"problem": "x" * length, "answer": "1"} for length in (4, 9, 12)]))

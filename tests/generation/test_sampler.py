@@ -83,7 +83,8 @@ def test_text_keeps_tags_and_the_stop_string_and_drops_other_special_tokens(tiny
     assert response_text(tokenizer, ids, ["zz", "</answer>"]) == "a</think>b</answer>"
 
 
-def generate(tiny_models, params, awake=True):
+def generate(tiny_models, params, steps=("load", "wake_up")):
+    from transformers import AutoModelForCausalLM
     from verl.workers.config import HFModelConfig, RolloutConfig
 
     from nanoverl.plugin.cpu.server import CpuServer
@@ -93,8 +94,9 @@ def generate(tiny_models, params, awake=True):
         server = CpuServer(
             config, HFModelConfig(path=str(tiny_models()), override_config={"attn_implementation": "sdpa"})
         )
-        if awake:
-            await server.wake_up()
+        weights = dict(AutoModelForCausalLM.from_pretrained(tiny_models(), dtype="float32").named_parameters())
+        for step in steps:
+            await (server.load_weights(weights, 0) if step == "load" else getattr(server, step)())
         return await server.generate("id", [1, 2], params)
 
     return asyncio.run(ask())
@@ -113,9 +115,18 @@ def test_the_server_rejects_what_vllm_rejects(tiny_models, params):
         generate(tiny_models, params)
 
 
-def test_the_server_refuses_to_generate_asleep(tiny_models):
-    with pytest.raises(RuntimeError, match="asleep"):
-        generate(tiny_models, {}, awake=False)
+@pytest.mark.parametrize(
+    ("steps", "cause"),
+    [(["load"], "asleep"), (["wake_up"], "any weights"), (["load", "wake_up", "sleep", "wake_up"], "any weights")],
+)
+def test_the_server_refuses_to_generate_asleep_or_after_a_missed_sync(tiny_models, steps, cause):
+    with pytest.raises(RuntimeError, match=cause):
+        generate(tiny_models, {}, steps)
+
+
+def test_the_server_samples_alike_after_a_sleep_and_a_sync(tiny_models):
+    before = generate(tiny_models, {"logprobs": True})
+    assert generate(tiny_models, {"logprobs": True}, ["load", "wake_up", "sleep", "load", "wake_up"]) == before
 
 
 def test_end_ids_are_those_of_the_tokenizer_and_the_generation_config():

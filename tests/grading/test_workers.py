@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from nanoverl.grading import workers
 from nanoverl.grading.workers import WorkerError, WorkerPool, WorkerTimeout
 
 pytestmark = pytest.mark.slow
@@ -30,6 +31,38 @@ def test_a_worker_is_reused_even_after_an_exception(pool):
     with pytest.raises(WorkerError, match="ZeroDivisionError"):
         pool.call("1 / 0", seconds=30)
     assert pool.call("os.getpid()", seconds=30) == worker != os.getpid()
+
+
+def test_calls_wait_for_a_busy_worker_until_their_patience_ends(monkeypatch):
+    def workers_for(calls, code):
+        pool = make_pool(size=4)
+        with ThreadPoolExecutor(calls) as threads:
+            return len(set(threads.map(lambda _: pool.call(code, seconds=30), range(calls))))
+
+    monkeypatch.setattr(workers, "WARMING_SECONDS", 30)
+    monkeypatch.setattr(workers, "PATIENT_SECONDS", 30)
+    assert workers_for(32, "os.getpid()") == 1
+    monkeypatch.setattr(workers, "PATIENT_SECONDS", 0.01)
+    assert workers_for(6, "time.sleep(1) or os.getpid()") == 4
+
+
+def test_a_first_call_that_hangs_does_not_hold_up_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "WARMING_SECONDS", 0.01)
+    pool, gate = make_pool(size=2), tmp_path / "gate"
+    os.mkfifo(gate)
+    with ThreadPoolExecutor(1) as threads:
+        first = threads.submit(pool.call, f"open({str(gate)!r}).read()", seconds=30)
+        with gate.open("w") as writing:
+            assert pool.call("1 + 1", seconds=30) == 2
+            writing.write("late")
+        assert first.result() == "late"
+
+
+def test_a_pool_goes_on_after_all_workers_were_stopped(pool):
+    worker = pool.call("os.getpid()", seconds=30)
+    workers.stop_workers()
+    assert not psutil.pid_exists(worker)
+    assert pool.call("1 + 1", seconds=30) == 2
 
 
 @pytest.mark.parametrize(

@@ -27,11 +27,11 @@ def train(check, tmp_path, monkeypatch):
     def run(*overrides, act=lambda signals, seed: None, command="train"):
         seeds = []
 
-        def in_place_of_training(signals, composed, verbose):
-            seeds.append(composed.config.nanoverl.seed)
+        def in_place_of_training(whole, arm, signals, verbose):
+            seeds.append(whole.composed(arm).config.nanoverl.seed)
             act(signals, seeds[-1])
 
-        monkeypatch.setattr(sweep, "train_under", in_place_of_training)
+        monkeypatch.setattr(sweep, "_train_arm", in_place_of_training)
         result = check("-m", f"trainer.default_local_dir={tmp_path}", *overrides, command=command)
         return result, seeds
 

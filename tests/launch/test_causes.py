@@ -1,6 +1,6 @@
 import pytest
 
-from nanoverl.launch.driver import cause_of
+from nanoverl.launch.causes import cause_of
 
 EARLIER = "(EngineCore pid=5) ERROR 01-01 [core.py:1] KeyError: 'of an earlier start'\n"
 ENGINE = (

@@ -12,9 +12,9 @@ from run_tools import A
 from nanoverl import Rollout, Rubric, RunError, Score
 from nanoverl.config import compose
 from nanoverl.config.schedule import apply_schedule
-from nanoverl.config.shortcuts import Shortcuts
 from nanoverl.plugin.review import RECORD, Review, extra_info, scored_rows, with_group_terms
 from nanoverl.plugin.saves import Saves
+from nanoverl.plugin.shortcuts import Shortcuts
 from nanoverl.rewards.summary import Scored
 from nanoverl.runs.folder import STOP
 from nanoverl.runs.rollouts import read_rollouts

@@ -9,7 +9,7 @@ import pytest
 from run_tools import A
 
 from nanoverl.config import compose
-from nanoverl.launch.environment import worker_variables
+from nanoverl.config.environment import worker_variables
 from nanoverl.plugin.seeding import request_seed, same_subsets
 
 pytestmark = pytest.mark.slow

@@ -7,7 +7,7 @@ from quiz import overrides
 from run_tools import NANOVERL, NO_SHORTCUTS, A, checkpoint_gradients, launch
 
 from nanoverl.config import compose
-from nanoverl.config.shortcuts import why_recompute_log_probs, why_train_on_all_rollouts
+from nanoverl.plugin.shortcuts import why_recompute_log_probs, why_train_on_all_rollouts
 
 
 @pytest.mark.parametrize(

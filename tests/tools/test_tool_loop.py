@@ -12,8 +12,8 @@ from run_tools import A, prepared, sums
 from tool_quiz import TEMPLATE, call, result
 
 from nanoverl.config import compose
-from nanoverl.config.shortcuts import Shortcuts
 from nanoverl.errors import Mistakes
+from nanoverl.plugin.shortcuts import Shortcuts
 
 pytestmark = pytest.mark.slow
 

@@ -1,7 +1,7 @@
 """Starts Ray's workers as forks of a process that has already imported verl.
 
-A run has eight workers, and each would spend some eight seconds and 0.4 GiB on the same imports. Ray is given
-`fork_client.py` as its Python, which hands its arguments, environment and output over to the server here.
+A run has eight workers, and each would spend some eight seconds and 0.4 GiB on the same imports. Ray starts
+`fork_client.py` in a worker's place, which hands its arguments, environment and output over to the server here.
 """
 
 import gc
@@ -9,7 +9,6 @@ import importlib
 import json
 import os
 import runpy
-import shlex
 import signal
 import socket
 import sys
@@ -17,14 +16,18 @@ import traceback
 from pathlib import Path
 
 import numpy as np
+from ray._private import ray_constants
+from ray._private.runtime_env.context import RuntimeEnvContext, update_envs
+from ray._private.workers import setup_worker
 
+from nanoverl.plugin.cpu import fork_client
 from nanoverl.plugin.cpu.register import prepare_worker
 
 _PRELOADED = ("trainer", "reward_manager", "agent_loop", "cpu.engine", "cpu.rollout")
 
 
-def start_fork_server(folder: Path, with_vllm: bool) -> str:
-    """Call this before any thread has been started. `folder` must be private. Returns Ray's `py_executable`."""
+def start_fork_server(folder: Path, with_vllm: bool) -> None:
+    """For the Ray that this process will start. Call it before any thread has begun. `folder` must be private."""
     for name in _PRELOADED:
         importlib.import_module(f"nanoverl.plugin.{name}")
     if with_vllm:
@@ -40,7 +43,9 @@ def start_fork_server(folder: Path, with_vllm: bool) -> str:
                 _serve(listener)
             finally:
                 os._exit(1)
-    return shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("fork_client.py")), address])
+    os.environ[fork_client.ADDRESS] = address
+    # Not the public `py_executable`: Ray would run its own script before that, and import itself there each time.
+    ray_constants.SETUP_WORKER_FILENAME = fork_client.__file__
 
 
 def _serve(listener: socket.socket) -> None:
@@ -60,9 +65,11 @@ def _become_worker(client: socket.socket) -> None:
         for target, descriptor in enumerate(socket.recv_fds(client, 1, 3)[1]):
             os.dup2(descriptor, target)
             os.close(descriptor)
-        sys.argv, variables, directory = json.loads(client.makefile().readline())
+        arguments, variables, directory = json.loads(client.makefile().readline())
         os.environ.clear()
         os.environ.update(variables)
+        setup, sys.argv = setup_worker.parser.parse_known_args(arguments)
+        update_envs(RuntimeEnvContext.deserialize(setup.serialized_runtime_env_context or "{}").env_vars)
         os.chdir(directory)
         np.random.seed()
         gc.enable()

@@ -42,8 +42,13 @@ class WeightSender(BaseRollout):
         self, weights: Iterable[tuple[str, torch.Tensor]], global_steps: int | None = None, **_: Any
     ) -> None:
         dtype = PrecisionType.to_dtype(self.config.dtype)
+        is_tied = getattr(self.model_config.hf_config, "tie_word_embeddings", False)
         # Gathering is a collective, so every rank reads all the weights.
-        whole = {name: tensor.to(dtype) if tensor.is_floating_point() else tensor for name, tensor in weights}
+        whole = {
+            name: tensor.to(dtype) if tensor.is_floating_point() else tensor
+            for name, tensor in weights
+            if not (is_tied and name == "lm_head.weight")  # as in vLLM, the embedding serves for it
+        }
         if torch.distributed.get_rank() == 0:
             await self._server().load_weights.remote(whole, global_steps)
         if not self.config.free_cache_engine:  # verl then never calls resume

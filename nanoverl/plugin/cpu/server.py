@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
@@ -42,9 +43,8 @@ class CpuServer:
                 dtype=PrecisionType.to_dtype(config.dtype),
                 trust_remote_code=model_config.trust_remote_code,
             ).eval()
-        self.model.tie_weights()
-        for weight in self.model.requires_grad_(False).parameters():
-            weight.zero_()
+        self.model.requires_grad_(False)
+        self._drop_weights()
         self.version: int | None = None
         self.asleep = True
         self.drawn: Counter = Counter()
@@ -60,6 +60,14 @@ class CpuServer:
 
     async def sleep(self) -> None:
         self.asleep = bool(self.config.free_cache_engine)
+        if self.asleep:
+            self._drop_weights()
+
+    def _drop_weights(self) -> None:
+        """The next ones then take their place in Ray's shared memory, and the update has the memory of the cache."""
+        shapes = {name: weight.to("meta") for name, weight in self.model.state_dict().items()}
+        self.model.load_state_dict(shapes, assign=True)
+        ctypes.CDLL(None).malloc_trim(0)
 
     async def wake_up(self) -> None:
         self.asleep = False
@@ -75,7 +83,8 @@ class CpuServer:
         self.unpaused.set()
 
     async def load_weights(self, weights: dict[str, torch.Tensor], version: int | None) -> None:
-        self.model.load_state_dict(weights, strict=True)
+        tied = {name: weights[source] for name, source in self.model.all_tied_weights_keys.items()}
+        self.model.load_state_dict(tied | weights, strict=True, assign=True)  # they are read where Ray has put them
         self.version = version
         self.drawn.clear()
 
@@ -88,6 +97,8 @@ class CpuServer:
         self.arrival.set()
         if self.asleep:
             raise RuntimeError("the sampler was asked to generate while asleep, when vLLM has no weights")
+        if self.model.device.type == "meta":
+            raise RuntimeError("the sampler was woken without being sent any weights")
         if any(media.values()):
             raise ValueError("the CPU sampler takes text only")
         params = dict(sampling_params)

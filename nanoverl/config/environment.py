@@ -1,31 +1,31 @@
 """The environment of a run's processes. Ray, torch and verl read theirs on import, so `prepare_process` comes first."""
 
 import contextlib
-import json
 import os
 import secrets
-import shutil
-import site
 from collections.abc import Iterator
-from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
 
-from nanoverl.config.cluster import is_local, joins_cluster, ray_cpus
+from nanoverl.config.cluster import is_local, joins_cluster
 from nanoverl.config.seeds import WEIGHTS_SEED
 from nanoverl.config.servers import serving_nodes, uses_servers
-from nanoverl.config.tree import is_sft
 from nanoverl.generation.sglang import KEY
 from nanoverl.generation.vllm_setup import VLLM_DEFAULTS
 from nanoverl.net import ON_LOOPBACK
-from nanoverl.rewards.user_code import COPIES
-from nanoverl.rewards.verifier import verifier_options
-from nanoverl.tools.toolbox import tool_options
 
 _NO_REPORTS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_UPDATE_DOWNLOAD_COUNTS": "0",  # `datasets` would report each local file that it loads
+}
+# By default glibc maps each large tensor, faults it in page by page, and gives it back. Only the largest still are, as
+# they would leave holes in the heap. With one arena, what one thread has freed serves the others.
+_REUSING_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "MALLOC_ARENA_MAX": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, where the kernel gives them on request
 }
 
 
@@ -44,8 +44,7 @@ def worker_variables(config: DictConfig) -> dict[str, str]:
         variables["GOMP_SPINCOUNT"] = "10000"
         variables["VERL_DISABLE_FLASH_ATTN_CE"] = "1"  # verl would use that GPU kernel wherever it is installed
         variables["RAY_ENABLE_ZERO_COPY_TORCH_TENSORS"] = "1"  # for the weights that go to the sampler
-        # Otherwise each large tensor is mapped, faulted in page by page, and given back.
-        variables |= {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+        variables |= _REUSING_MEMORY
     variables = {name: os.environ.get(name, value) for name, value in variables.items()}
     if on_cpu:
         variables["VERL_PLATFORM"] = "cpu"
@@ -81,6 +80,7 @@ def prepare_process(config: DictConfig) -> None:
         RAY_AUTH_MODE="token",  # other users can reach Ray's ports, on loopback too
         RAY_AUTH_TOKEN=secrets.token_hex(32),  # only its owner can read a process's environment
         RAY_enable_worker_prestart="0",  # workers started ahead lack verl's environment, and are never used
+        RAY_prestart_worker_first_driver="0",
     )
     if serving_nodes(config):
         os.environ[KEY] = secrets.token_hex(32)  # without a key, anyone could make the servers load other weights
@@ -91,32 +91,12 @@ def prepare_process(config: DictConfig) -> None:
     tidy_devices(config.trainer.device == "cpu")
 
 
-def node_variables(config: DictConfig) -> dict[str, str]:
-    """What `prepare_process` has set, for the other nodes of a job."""
-    own = {name: value for name, value in os.environ.items() if name.startswith("RAY_") or name == KEY}
-    return worker_variables(config) | own
-
-
 def tidy_devices(on_cpu: bool) -> None:
     """Slurm sets both lists of GPUs, anew in each step, and verl refuses to start with both."""
     if on_cpu or "CUDA_VISIBLE_DEVICES" in os.environ:
         os.environ.pop("ROCR_VISIBLE_DEVICES", None)
     if on_cpu:
         os.environ.pop("CUDA_VISIBLE_DEVICES", None)  # Ray would hold the logical GPUs against it
-
-
-def ray_home(scratch: Path) -> dict[str, str]:
-    """For a process that starts Ray, which asks the cloud metadata addresses where it runs unless it has this file."""
-    (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
-    return {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
-
-
-def node_resources(config: DictConfig) -> dict[str, int]:
-    """On GPUs verl may add pools for servers, and these need logical CPUs for each GPU too."""
-    asked = config.ray_kwargs.ray_init.num_cpus or 0
-    if config.trainer.device == "cpu":
-        return {"num_cpus": max(asked, ray_cpus(config)), "num_gpus": config.trainer.n_gpus_per_node}
-    return {"num_cpus": max(asked, usable_cores(), 3 * ray_cpus(config) // config.trainer.nnodes)}
 
 
 def forks_workers(config: DictConfig) -> bool:
@@ -126,47 +106,3 @@ def forks_workers(config: DictConfig) -> bool:
         OmegaConf.select(config, "actor_rollout_ref.rollout.full_determinism"),
     ]
     return config.trainer.device == "cpu" and is_local(config) and not any(own)
-
-
-def set_ray_options(config: DictConfig, variables: dict[str, str], scratch: Path, address: str | None) -> None:
-    """Put what Ray needs into `config.ray_kwargs`, from where verl passes it on. `address` is that under Slurm."""
-    variables = worker_variables(config) | variables
-    settings: dict[str, object] = {"address": address, "num_cpus": None} if address else {}
-    if not joins_cluster(config):
-        variables["HOME"] = str(Path.home())  # Ray itself has a scratch one
-    if is_local(config):
-        settings |= node_resources(config)
-        settings["include_dashboard"] = config.ray_kwargs.ray_init.get("include_dashboard", False)
-        if _one_process_group(config):  # torch's default meeting point listens on every interface
-            variables["DIST_INIT_METHOD"] = f"file://{scratch}/store"
-    own = OmegaConf.select(config, "ray_kwargs.ray_init.runtime_env.env_vars") or {}
-    settings["runtime_env"] = {"env_vars": variables | {name: str(value) for name, value in own.items()}}
-    OmegaConf.update(config, "ray_kwargs.ray_init", settings, force_add=True)
-
-
-def _one_process_group(config: DictConfig) -> bool:
-    if is_sft(config):
-        return True
-    servers = config.reward.reward_model.enable or config.distillation.enabled
-    return not servers and config.trainer.v1.trainer_mode != "separate_async"
-
-
-def send_reward_files(config: DictConfig) -> dict[str, str]:
-    """Copy each reward file, with the Python files beside it, into the run folder, which all nodes share.
-
-    The nodes of a cluster that the run joins may not see the original. Returns the workers' variable that says where.
-    """
-    if not joins_cluster(config):
-        return {}
-    terms: list = [term for term in config.nanoverl.get("rewards", {}).values() if isinstance(term, DictConfig)]
-    terms += [verifier_options(verifier) for verifier in [config.nanoverl.get("verifier")] if verifier]
-    terms += map(tool_options, config.nanoverl.get("tools", ()))
-    files = [str(term.get(key)).rpartition(":")[0] for term in terms for key in ("fn", "function")]
-    copies: dict[str, str] = {}
-    for number, folder in enumerate(sorted({Path(file).parent for file in files if file.endswith(".py")})):
-        copy = Path(config.trainer.default_local_dir, "reward_files", str(number))
-        copy.mkdir(parents=True, exist_ok=True)
-        for file in filter(Path.is_file, folder.glob("*.py")):
-            shutil.copyfile(file, copy / file.name)
-        copies[str(folder)] = str(copy)
-    return {COPIES: json.dumps(copies)}

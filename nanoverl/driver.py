@@ -1,0 +1,109 @@
+"""The one process of a run that imports verl by itself: it makes the check, and then it is Ray's driver.
+
+The import takes seconds and half a GiB, so the launcher does without, and sends this process functions to call.
+"""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nanoverl.errors import InputError, RunError
+from nanoverl.guardian import guarded
+
+Result = TypeVar("Result")
+_OUTPUT, _FAILURE = "output", "failure"
+
+
+@dataclass(frozen=True)
+class Driver:
+    """Its functions are those of a module, as they travel by name. They run one after another."""
+
+    process: subprocess.Popen
+    scratch: Path  # a private folder, which lasts as long as the process
+
+    def begin(self, function: Callable[..., None], *arguments: Any) -> None:
+        """Does not wait for the function. If it fails, the next `call` or `has_ended` raises."""
+        self._send((function, arguments, False))
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        assert self.process.stdout
+        self._send((function, arguments, True))
+        try:
+            return pickle.load(self.process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            raise self._failure(self.process.wait()) from None
+
+    def end_with(self, function: Callable[..., None], *arguments: Any) -> None:
+        """Does not wait either. The process, and all that it has started, ends when the function does."""
+        assert self.process.stdin
+        self.begin(function, *arguments)
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.close()
+
+    def has_ended(self) -> bool:
+        """Raises if it has failed."""
+        if code := self.process.poll():
+            raise self._failure(code)
+        return code == 0
+
+    def _send(self, message: object) -> None:
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError):  # `_failure` says why
+            self.process.stdin.write(pickle.dumps(message))
+            self.process.stdin.flush()
+
+    def _failure(self, code: int) -> Exception:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):  # the disk may have been full
+            return pickle.loads((self.scratch / _FAILURE).read_bytes())
+        ending = f"was killed by signal {code - 128}" if code > 128 else f"ended with exit code {code}"
+        last_words = (self.scratch / _OUTPUT).read_text(errors="replace").splitlines()[-1:] * (code == 1)
+        return RunError(f"Ray's driver {ending}. {''.join(last_words)}")
+
+
+@contextlib.contextmanager
+def started_driver() -> Iterator[Driver]:
+    """It has this process's environment and module path, as they are now."""
+    with tempfile.TemporaryDirectory(prefix="nanoverl-") as folder, Path(folder, _OUTPUT).open("w") as output:
+        command = [sys.executable, "-u", "-m", __name__, folder, *map(str, sys.path)]
+        with guarded(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=output) as process:
+            yield Driver(process, Path(folder))
+
+
+def _serve(scratch: Path) -> int:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # what a library prints must not land among the replies
+    try:
+        while requests.peek(1):
+            function, arguments, is_awaited = pickle.load(requests)
+            result = function(*arguments)
+            if is_awaited:
+                replies.write(pickle.dumps(result))
+                replies.flush()
+    except Exception as error:
+        # Not through the pipe: the launcher may be writing, and each would wait for the other.
+        (scratch / _FAILURE).write_bytes(pickle.dumps(_portable(error)))
+        return 1
+    return 0
+
+
+def _portable(error: Exception) -> Exception:
+    """One that gives the same exit code, and that the launcher can unpickle without the library that raised it."""
+    if isinstance(error, InputError):
+        return InputError(str(error))
+    if isinstance(error, RunError | OSError):
+        return RunError(str(error))
+    return RuntimeError(f"in Ray's driver:\n{traceback.format_exc()}")
+
+
+if __name__ == "__main__":
+    sys.path[:] = sys.argv[2:]
+    os._exit(_serve(Path(sys.argv[1])))  # unloading torch would take seconds
