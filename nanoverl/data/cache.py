@@ -94,10 +94,16 @@ def _current_entry(name: str, split: str, path: Path, options: dict[str, Any]) -
     is_current = (
         [source["source"] for source in entry["options"]["sources"]] == [name]
         and (entry["nanoverl"] != version("nanoverl") or not _changes(entry, name, split, options))
-        and entry["files"].get(path.name, {}).get("sha256") == file_sha256(path)
+        and is_whole(path, entry)
         and all(file_sha256(Path(file)) == sha for file, sha in origin.get("files", {}).items() if Path(file).exists())
     )
     return entry if is_current else None
+
+
+def is_whole(path: Path, entry: dict[str, Any] | None) -> bool:
+    """Whether the file is the one that its entry in the manifest describes."""
+    stored = entry["files"].get(path.name, {}) if entry else {}
+    return path.is_file() and stored.get("sha256") == file_sha256(path)
 
 
 def _changes(entry: dict[str, Any], name: str, split: str, options: dict[str, Any]) -> list[str]:

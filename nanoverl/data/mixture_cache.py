@@ -9,10 +9,9 @@ from typing import Any
 
 import yaml
 
-from nanoverl.data.cache import locked_for_preparing
+from nanoverl.data.cache import is_whole, locked_for_preparing
 from nanoverl.data.prepare import prepare, read_manifest
 from nanoverl.data.presets import MIXTURE_KEY, data_home, preset_name
-from nanoverl.data.sources import file_sha256
 from nanoverl.data.summary import account
 from nanoverl.errors import InputError
 from nanoverl.formats import write_text
@@ -38,10 +37,10 @@ def prepared_mixture(entry: str, part: str, mixture: Mapping[str, Any]) -> Path:
     digest = hashlib.sha256(json.dumps([mixture, sorted(_local_files(mixture))], default=str).encode()).hexdigest()
     folder = data_home() / "mixtures" / digest[:16]
     path = folder / f"{'train' if split else part}.parquet"
-    if _is_whole(path):
+    if is_whole(path, read_manifest(folder).get("train")):
         return path
     with locked_for_preparing(folder / "train.parquet"):
-        if not _is_whole(path):
+        if not is_whole(path, read_manifest(folder).get("train")):
             write_text(file := folder / "mixture.yaml", yaml.safe_dump(mixture, sort_keys=False))
             try:
                 reports = prepare(file, folder, name="train").sources
@@ -55,11 +54,6 @@ def prepared_mixture(entry: str, part: str, mixture: Mapping[str, Any]) -> Path:
                 )
             )
     return path
-
-
-def _is_whole(path: Path) -> bool:
-    stored = read_manifest(path.parent).get("train", {}).get("files", {}).get(path.name, {})
-    return path.is_file() and stored.get("sha256") == file_sha256(path)
 
 
 def _local_files(mixture: Mapping[str, Any]) -> Iterator[tuple[str, int, int]]:

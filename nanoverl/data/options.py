@@ -1,5 +1,6 @@
 """What to prepare, and how. The command's flags, a mixture's keys and the manifest all use these names."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,6 +12,8 @@ from nanoverl.data.presets import preset_name
 from nanoverl.data.text import open_text
 from nanoverl.errors import InputError, did_you_mean, flag, one_line
 from nanoverl.flags import option
+
+log = logging.getLogger(__name__)
 
 _FOR_FILES = {"split", "config", "revision", "sheet", "encoding", "question_key", "question_template", "answer_key"}
 OneOrMany = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
@@ -118,6 +121,9 @@ def make_plan(source: str | Path, **options: Any) -> Plan:
     if any(each.question_key and each.question_template for each in plan.sources):
         raise InputError("--question-key and --question-template both say what the problem is. Leave out one of them.")
     for each, entry in zip(plan.sources, settings["sources"], strict=True):
+        for key in shared.keys() & entry.keys():
+            if options.get(key) not in (None, entry[key]):
+                log.warning(f"{flag(key)} has no effect on {each.source}, which has its own `{key}` in {source}.")
         # Given for all sources, these are for those that can use them.
         given = entry if any(other.is_gym for other in plan.sources) else shared | entry
         for key in () if each.is_gym else given.keys() & {"rows", "task_options"}:

@@ -156,6 +156,14 @@ def test_a_mixture_of_math_and_code_which_can_be_prepared_again(tmp_path):
     assert {user_columns(row["extra_info"])["level"] for row in read_rows("hard/train.parquet")} == {4}
 
 
+def test_a_flag_that_a_sources_own_value_overrules_gets_a_warning(tmp_path, caplog):
+    save("sums.jsonl", numbered(10))
+    (tmp_path / "mix.yaml").write_text("limit: 5\nsources: [{source: sums.jsonl, limit: 2}]\n")
+    for flags, warns in (([], False), (["--limit", "2"], False), (["--limit", "1"], True)):
+        prepare("mix.yaml", *flags)
+        assert len(golds()) == 2 and ("--limit has no effect" in caplog.text) == warns
+
+
 @pytest.mark.parametrize(
     ("conditions", "kept"),
     [(["level>=3"], "23"), (["level > 2", "Level<10"], "2"), (["topic=algebra,Sets"], "13"), (["topic!=Sets"], "124")],
