@@ -1,6 +1,7 @@
 """The data sets become `nanoverl.mixture`, which is prepared on first use."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -72,6 +73,7 @@ def _carry_open_r1_mixture(config: Conversion) -> None:
         for each in mixture.datasets
     ]
     config.put(MIXTURE_KEY, {"sources": sources, "seed": mixture.seed}, "dataset_mixture")
+    _tell_of_columns(config, "dataset_mixture", mixture.datasets)
     _hold_out(config, "dataset_mixture", mixture.test_split_size)
 
 
@@ -93,7 +95,13 @@ def _carry_trl_mixture(config: Conversion) -> None:
     if any(each.fraction for each in parts):
         remedy = "Give each source a `fraction`, which here is the share that is kept of it"
         config.differ("datasets", f"the sets are taken whole, as their shares depend on their sizes. {remedy}")
+    _tell_of_columns(config, "datasets", parts)
     _hold_out(config, "test_split_size", config.value("test_split_size", Positive))
+
+
+def _tell_of_columns(config: Conversion, key: str, parts: Sequence[_Part]) -> None:
+    if any(each.columns for each in parts):
+        config.differ(key, "`columns` is left out, so the problem and the gold are looked for among all columns")
 
 
 def _source(config: Conversion, name: str, subset: str | None, split: str) -> dict[str, Any]:

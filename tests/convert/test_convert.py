@@ -243,6 +243,12 @@ def test_a_template_with_hydras_signs_renders_the_same(converted):
     assert "${" not in ours and Template(ours).render(x=1) == Template(template).render(x=1) == "${a} $1 ${b}$$"
 
 
+@pytest.mark.parametrize("theirs", ["dataset_mixture: {datasets: [{id: a/b%s}]}", "datasets: [{path: a/b%s}]"])
+def test_a_mixtures_columns_are_in_the_account(converted, theirs):
+    assert "`columns` is left out" in converted(theirs % ", columns: [problem, solution]").differences
+    assert "`columns`" not in converted(theirs % "").differences
+
+
 @pytest.mark.parametrize(
     ("theirs", "words"),
     [
