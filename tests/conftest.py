@@ -9,7 +9,7 @@ from quiz import taught_model
 from tiny_model import build_tiny_model
 from tool_quiz import taught_tool_model
 
-pytest_plugins = ["check_fixtures"]
+pytest_plugins = ["check_fixtures", "installing"]
 
 # A shell's background job ignores Ctrl-C, and so would the programs that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)

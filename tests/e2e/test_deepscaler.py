@@ -19,7 +19,7 @@ from conftest import missing
 from eval_server import samples_of
 from manual import commands, section
 from quiz import RESPONSES
-from run_tools import GATE, ROOT, A, gate_closed, small, wait_until
+from run_tools import GATE, ROOT, A, gate_closed, sizes, wait_until
 from slurm_tools import slurm_cluster
 from tiny_model import build_tiny_model, teach
 from wandb_stand_in import serving_wandb
@@ -35,8 +35,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.full, pytest.mark.trains]
 README, APPTAINER = ROOT / "examples/deepscaler/README.md", ROOT / ".venv-apptainer/bin"
 MODEL = "deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B"
 STAGES = [f"deepscaler_{length}k" for length in (8, 16, 24)]
-PLACES = ("model.path=", "_files=", "default_local_dir=", "total_training_steps=")
-SIZES = [each for each in small(None, None, None) if not any(place in each for place in PLACES)]
+SIZES = sizes("total_training_steps")
 SIZES += ["--nodes=2", f"{A}.actor.optim.lr=1e-3", f"{A}.rollout.val_kwargs.n=4", "trainer.val_before_train=false"]
 KEEPING = ["trainer.save_freq=3", "trainer.test_freq=1", "trainer.max_actor_ckpt_to_keep=1"]
 KEEPING += ["nanoverl.keep_models.every=2", "trainer.total_training_steps=3"]
@@ -206,8 +205,8 @@ def test_an_ablation_leaves_its_baseline_untouched(login, chain):
     def state():
         return {path: path.stat().st_mtime_ns for path in (baseline, *baseline.rglob("*"))}
 
-    before, sizes = state(), [each for each in SIZES if ".lr=" not in each]
-    more = shlex.join([*sizes, *GATE, "trainer.total_training_steps=4"])
+    before, settings = state(), [each for each in SIZES if ".lr=" not in each]
+    more = shlex.join([*settings, *GATE, "trainer.total_training_steps=4"])
     printed = login.follow("An ablation", lambda line: f"{line} {more}")
     assert f"{A}.actor.optim.lr was 0.001, and is 3e-06" in printed
     [job] = re.findall(r"as job (\d+)", printed)

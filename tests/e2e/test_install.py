@@ -1,16 +1,15 @@
 """nanoverl as it is installed for use: outside the checkout, in a path with spaces, by a user who is not root."""
 
 import os
-import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import zipfile
 from pathlib import Path
 
 import pytest
 from conftest import missing
+from installing import install
 from run_tools import ROOT, A, launch, prepared, small, sums
 from tiny_model import build_tiny_model, teach
 
@@ -19,29 +18,6 @@ from nanoverl.config import compose
 pytestmark = pytest.mark.slow
 
 NOBODY = 65534
-OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
-
-
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    """A git repository of the working tree's package."""
-    folder = tmp_path_factory.mktemp("source")
-    shutil.copytree(ROOT / "nanoverl", folder / "nanoverl", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, folder)
-    if not shutil.which("git"):
-        missing("git is not installed")
-    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
-    for command in (["init", "--quiet"], ["add", "."], [*identity, "commit", "--quiet", "--message=All"]):
-        subprocess.run(["git", *command], cwd=folder, check=True)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def wheel(source, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    subprocess.run([sys.executable, "-m", "pip", "wheel", *OFFLINE, "--wheel-dir", folder, source], check=True)
-    return next(folder.glob("*.whl"))
 
 
 @pytest.fixture
@@ -49,20 +25,6 @@ def home():
     """Not under pytest's folder, which only its owner may enter."""
     with tempfile.TemporaryDirectory(prefix="a home with spaces ") as folder:
         yield Path(folder)
-
-
-def install(home, requirement):
-    """A new environment, which borrows the dependencies of this one. Returns its `nanoverl` command."""
-    venv = home / "my env"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
-    packages = next(venv.glob("lib/python*/site-packages"))
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    subprocess.run(
-        [venv / "bin/python", "-m", "pip", "install", *OFFLINE, "--ignore-installed", requirement], check=True
-    )
-    found = subprocess.check_output([venv / "bin/python", "-c", "import nanoverl; print(nanoverl.__file__)"], cwd=home)
-    assert Path(found.decode()).is_relative_to(packages)
-    return venv / "bin/nanoverl"
 
 
 def as_a_plain_user(home):
@@ -112,7 +74,7 @@ def test_r1_zero_code_trains_on_a_file_that_mixes_math_and_code(home, wheel):
     rows = prepared(folder, "mixed", [{"problem": f"Task {n}", **kinds[n % 2]} for n in range(8)])
     settings = small(coding_model(home / "a model"), rows, prepared(folder, "val", sums(2, start=50)))
     command = [*as_a_plain_user(home), nanoverl, "train", "r1_zero_code", *settings, "data.max_response_length=64"]
-    outcome = launch(folder, *command, HOME=str(home), HF_HOME=str(home / "hub")).succeeded()
+    outcome = launch(folder, *command, HOME=str(home), HF_HOME=str(home / "hub"), PYTHONNOUSERSITE="1").succeeded()
     assert [row["step"] for row in outcome.metrics] == [0, 1, 2]
     assert all((outcome.run / name).stat().st_uid for name in ("report.html", "model/model.safetensors"))
     assert str(ROOT / "nanoverl") not in (outcome.run / "config.yaml").read_text()

@@ -1,4 +1,4 @@
-"""The README's and the guides' commands, as a shell runs them. Sizes are added, and folders stand in for the hub."""
+"""The README's commands, as a shell runs them. Sizes are added, and folders stand in for the hub."""
 
 import json
 import shutil
@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from countdown import follow_countdown
 from eval_server import Server, chat, summary_of
-from manual import blocks, commands, run_all, section
-from run_tools import ROOT, small
+from manual import commands, run_all, section
+from run_tools import ROOT, sizes
 from tiny_model import teach
 
 from nanoverl.data.presets import DEEPSCALER_FILES, PRESETS
@@ -21,8 +21,6 @@ pytestmark = [pytest.mark.slow, pytest.mark.full, pytest.mark.trains]
 README = ROOT / "README.md"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BIN = Path(sys.executable).parent
-PLACES = ("model.path=", "_files=", "default_local_dir=")  # these stay the recipe's
-SIZES = " ".join(each for each in small(None, None, None) if not any(place in each for place in PLACES))
 NOTEBOOK = """
 import asyncio, os, runpy, signal, sys
 import nanoverl
@@ -55,8 +53,8 @@ def test_deepscaler_step_by_step(tmp_path, tiny_models):
     shutil.copytree(tiny_models("r1_distill"), tmp_path / "deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B")
     with Server(lambda _: chat("</think>\\boxed{100}")) as server:
         additions = {
-            "submit.bash": f"{SIZES} --dry-run",  # test_deepscaler.py has a cluster
-            "train_grpo": SIZES,
+            "submit.bash": " ".join([*sizes(), "--dry-run"]),  # test_deepscaler.py has a cluster
+            "train_grpo": " ".join(sizes()),
             "nanoverl eval": "--max-tokens 8",
             "reasoning_eval": f"--port {server.port}",
         }
@@ -80,35 +78,6 @@ def test_the_example_of_a_task_and_the_api_in_a_notebooks_loop(tmp_path, tiny_mo
     (tmp_path / "notebook.py").write_text(NOTEBOOK)
     [printed] = run_all(tmp_path, [f"python notebook.py {ROOT / 'examples/own_task/between.py'}"], {})
     assert "has already finished" in printed and "settings-changed" not in printed
-
-
-@pytest.mark.long
-def test_the_guide_to_your_own_data(tmp_path, tiny_models):
-    text = (ROOT / "docs/guides/own-data.md").read_text()
-    (tmp_path / "my_rewards.py").write_text(*blocks(text, "python"))
-    (tmp_path / "mine.yaml").write_text(*blocks(text, "yaml"))
-    shutil.copytree(tiny_models("qwen_instruct"), tmp_path / SMOL)
-    printed = run_all(tmp_path, commands(text), {})
-    assert blocks(text, "text")[0] in printed[3]
-    assert ["reward/short" in row for row in read_metrics(tmp_path / "runs/mine")] == [False, *[True] * 6]
-    assert printed[-1].startswith("192 rollouts in 24 groups")
-
-
-@pytest.mark.long
-def test_the_guide_to_a_first_run(tmp_path, tiny_models):
-    shutil.copytree(tiny_models("qwen_instruct"), tmp_path / SMOL)
-    text = (ROOT / "docs/guides/first-run.md").read_text()
-    trained, *_, compared, checked = run_all(tmp_path, commands(text), {})
-    assert all(line in trained for line in blocks(text, "text")[0].splitlines() if not line.startswith(("step", "...")))
-    assert "addition, 64 problems: pass@1 is" in compared and "4 prompts x 16 samples" in checked
-
-
-@pytest.mark.long
-def test_the_guide_to_a_sweep(tmp_path, tiny_models):
-    shutil.copytree(tiny_models("qwen_instruct"), tmp_path / SMOL)
-    lines = commands(section(ROOT / "docs/experiments.md", "A sweep, step by step"))
-    _, compared, _ = run_all(tmp_path, lines, {"--multirun": "nanoverl.seed=1 trainer.total_training_steps=2"})
-    assert compared.startswith("A: rollout.n=4 (seed 1)\nB: rollout.n=8 (seed 1)\n") and "not covered" in compared
 
 
 def test_the_quickstart_learns(tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path
 from run_tools import ROOT, launch
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+PROGRAMS = Path(sys.executable).parent
 FENCED = re.compile(r"^(`{3,})(\w*)\n(.*?)^\1$", re.MULTILINE | re.DOTALL)
 
 
@@ -27,12 +28,12 @@ def section(page, heading):
     return page.read_text().split(f"# {heading}\n")[1].split("\n## ")[0]
 
 
-def run_all(folder, lines, additions):
+def run_all(folder, lines, additions, programs=PROGRAMS):
     """Returns what each printed. `additions` go after the commands that contain their keys."""
     printed = []
     for line in lines:
         command = " ".join([line, *(more for cue, more in additions.items() if cue in line)])
-        path = os.pathsep.join(map(str, (Path(sys.executable).parent, os.environ["PATH"])))
+        path = os.pathsep.join(map(str, (programs, os.environ["PATH"])))
         outcome = launch(folder, "bash", "-c", command, PATH=path, HF_HUB_OFFLINE="1")
         assert (outcome.code, outcome.survivors) == (0, []), f"{command}\n{outcome.stdout}\n{outcome.stderr}"
         printed.append(outcome.stdout)

@@ -157,6 +157,12 @@ def small(model, train, val):
     ]
 
 
+def sizes(*without):
+    """`small`, less the places, which stay the recipe's, and less the keys that end in one of `without`."""
+    left_out = ("model.path", "_files", "default_local_dir", *without)
+    return [each for each in small(None, None, None) if not each.partition("=")[0].endswith(left_out)]
+
+
 def checkpoint_weights(checkpoint):
     import torch
 
