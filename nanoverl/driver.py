@@ -6,6 +6,8 @@ The import takes seconds and half a GiB, so the launcher does without, and sends
 import contextlib
 import os
 import pickle
+import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -15,10 +17,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psutil
+
 from nanoverl.errors import InputError, RunError
 from nanoverl.guardian import guarded
 
 Result = TypeVar("Result")
+TIDYING_SECONDS = 5
 _OUTPUT, _FAILURE = "output", "failure"
 
 
@@ -26,7 +31,8 @@ _OUTPUT, _FAILURE = "output", "failure"
 class Driver:
     """Its functions are those of a module, as they travel by name. They run one after another."""
 
-    process: subprocess.Popen
+    process: subprocess.Popen  # its guardian
+    channel: socket.socket  # its standard input, both ways: a `sitecustomize` may print to its output
     scratch: Path  # a private folder, which lasts as long as the process
 
     def begin(self, function: Callable[..., None], *arguments: Any) -> None:
@@ -34,19 +40,20 @@ class Driver:
         self._send((function, arguments, False))
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        assert self.process.stdout
-        self._send((function, arguments, True))
         try:
-            return pickle.load(self.process.stdout)
-        except (EOFError, pickle.UnpicklingError):
+            self._send((function, arguments, True))
+            with self.channel.makefile("rb") as replies:
+                return pickle.load(replies)
+        except (EOFError, ConnectionError, pickle.UnpicklingError):
             raise self._failure(self.process.wait()) from None
+        except KeyboardInterrupt:
+            self._interrupt()
+            raise
 
     def end_with(self, function: Callable[..., None], *arguments: Any) -> None:
         """Does not wait either. The process, and all that it has started, ends when the function does."""
-        assert self.process.stdin
         self.begin(function, *arguments)
-        with contextlib.suppress(BrokenPipeError):
-            self.process.stdin.close()
+        self.channel.close()
 
     def has_ended(self) -> bool:
         """Raises if it has failed."""
@@ -55,10 +62,15 @@ class Driver:
         return code == 0
 
     def _send(self, message: object) -> None:
-        assert self.process.stdin
-        with contextlib.suppress(BrokenPipeError):  # `_failure` says why
-            self.process.stdin.write(pickle.dumps(message))
-            self.process.stdin.flush()
+        with contextlib.suppress(ConnectionError):  # `_failure` says why
+            self.channel.sendall(pickle.dumps(message))
+
+    def _interrupt(self) -> None:
+        """Before it is killed, the function may remove its files, and give back a rented sandbox."""
+        with contextlib.suppress(psutil.Error, subprocess.TimeoutExpired):
+            for child in psutil.Process(self.process.pid).children():
+                child.send_signal(signal.SIGINT)
+            self.process.wait(TIDYING_SECONDS)
 
     def _failure(self, code: int) -> Exception:
         with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):  # the disk may have been full
@@ -71,16 +83,18 @@ class Driver:
 @contextlib.contextmanager
 def started_driver() -> Iterator[Driver]:
     """It has this process's environment and module path, as they are now."""
-    with tempfile.TemporaryDirectory(prefix="nanoverl-") as folder, Path(folder, _OUTPUT).open("w") as output:
+    ours, theirs = socket.socketpair()
+    with ours, tempfile.TemporaryDirectory(prefix="nanoverl-") as folder, Path(folder, _OUTPUT).open("w") as output:
         command = [sys.executable, "-u", "-m", __name__, folder, *map(str, sys.path)]
-        with guarded(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=output) as process:
-            yield Driver(process, Path(folder))
+        with theirs, guarded(command, stdin=theirs, stdout=output, stderr=output) as process:
+            theirs.close()  # or its end would never show as the end of the replies
+            yield Driver(process, ours, Path(folder))
 
 
 def _serve(scratch: Path) -> int:
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore it
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(0), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # what a library prints must not land among the replies
     try:
         while requests.peek(1):
             function, arguments, is_awaited = pickle.load(requests)
@@ -89,7 +103,7 @@ def _serve(scratch: Path) -> int:
                 replies.write(pickle.dumps(result))
                 replies.flush()
     except Exception as error:
-        # Not through the pipe: the launcher may be writing, and each would wait for the other.
+        # Not as a reply: the launcher may be writing, and each would wait for the other.
         (scratch / _FAILURE).write_bytes(pickle.dumps(_portable(error)))
         return 1
     return 0

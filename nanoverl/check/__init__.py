@@ -7,6 +7,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from nanoverl.check import (
     audit,
@@ -36,6 +37,7 @@ from nanoverl.config.environment import prepare_process, restoring_environment
 from nanoverl.config.tree import is_sft
 from nanoverl.driver import Driver, started_driver
 from nanoverl.errors import Finding
+from nanoverl.grading.code.runners import stop_sandboxes
 from nanoverl.grading.workers import stop_workers
 from nanoverl.plugin.driver import import_verl
 
@@ -132,10 +134,14 @@ def _check_located(plan: Plan) -> tuple[Plan, list[Finding]]:
 
 
 def _check_and_tidy(plan: Plan) -> tuple[Plan, list[Finding]]:
-    """Leaves the driver as it was: Ray's processes inherit its variables, and it lives for the whole run."""
-    with restoring_environment():
+    """Leaves the driver as it was, whatever the user's files did on import: it goes on to start Ray."""
+    import ray
+
+    with restoring_environment(), contextlib.chdir(Path.cwd()):
         plan, found = _check_located(plan)
+    ray.shutdown()  # verl would take a Ray that is running for its own
     stop_workers()
+    stop_sandboxes()
     return plan.without_inputs(), found
 
 

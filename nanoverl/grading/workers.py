@@ -70,6 +70,7 @@ class WorkerPool:
             finally:
                 self._warm.set()
         self._warm.wait(WARMING_SECONDS)
+        self._warm.set()  # a first call that hangs is waited for only once
         return self._call((args, seconds, cpu_seconds), PATIENT_SECONDS)
 
     def _call(self, request: tuple[tuple, float, float], patience: float) -> Any:

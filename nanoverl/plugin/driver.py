@@ -3,20 +3,19 @@
 import gc
 import os
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 
 from omegaconf import DictConfig
 
-from nanoverl.config.environment import forks_workers
+from nanoverl.config.environment import forks_workers, restoring_environment
 from nanoverl.config.tree import is_sft
 from nanoverl.errors import RunError, root_cause
 
 
 def import_verl(config: DictConfig, scratch: Path) -> None:
     gc.disable()  # a quarter of the import's time would go to collections that find nothing
-    import nanoverl.plugin.runner
-    import nanoverl.plugin.sft  # noqa: F401
-
+    _entry_point(config)
     if forks_workers(config):
         from nanoverl.plugin.cpu.forks import start_fork_server
 
@@ -29,9 +28,6 @@ def train(config: DictConfig, variables: dict[str, str], log: Path) -> None:
     """`variables` are for this process and for Ray's own. Those of the workers are in the config."""
     import ray
 
-    from nanoverl.plugin.runner import run_verl
-    from nanoverl.plugin.sft import run_sft
-
     os.environ.update(variables)
     with log.open("a") as file:
         os.dup2(file.fileno(), 1)
@@ -39,12 +35,22 @@ def train(config: DictConfig, variables: dict[str, str], log: Path) -> None:
     if config.trainer.device == "cpu" and not config.ray_kwargs.ray_init.get("include_dashboard"):
         _leave_out_daemons()
     try:
-        (run_sft if is_sft(config) else run_verl)(config)
+        _entry_point(config)(config)
     except Exception as error:
         traceback.print_exc()
         raise RunError(root_cause(error)) from None
     finally:
         ray.shutdown()
+
+
+def _entry_point(config: DictConfig) -> Callable[[DictConfig], None]:
+    from nanoverl.plugin.runner import run_verl
+
+    if not is_sft(config):
+        return run_verl
+    with restoring_environment():  # on import, verl's SFT trainer sets NCCL_DEBUG over the user's own value
+        from nanoverl.plugin.sft import run_sft
+    return run_sft
 
 
 def _leave_out_daemons() -> None:

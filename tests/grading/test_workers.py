@@ -54,6 +54,8 @@ def test_a_first_call_that_hangs_does_not_hold_up_the_others(tmp_path, monkeypat
         first = threads.submit(pool.call, f"open({str(gate)!r}).read()", seconds=30)
         with gate.open("w") as writing:
             assert pool.call("1 + 1", seconds=30) == 2
+            monkeypatch.setattr(workers, "WARMING_SECONDS", 600)  # which only the first to wait has to sit out
+            assert pool.call("1 + 2", seconds=30) == 3
             writing.write("late")
         assert first.result() == "late"
 

@@ -1,4 +1,4 @@
-"""The process that makes the check and then drives Ray, without either."""
+"""The process that makes the check and then drives Ray."""
 
 import os
 import signal
@@ -8,11 +8,27 @@ import time
 
 import psutil
 import pytest
+from run_tools import prepared, small
 
+from nanoverl.check import cleared
+from nanoverl.config import compose
+from nanoverl.config.environment import restoring_environment
 from nanoverl.driver import started_driver
 from nanoverl.errors import InputError, RunError
 
 pytestmark = pytest.mark.slow
+
+RESTLESS = """
+import os
+from nanoverl import grade_code
+
+os.chdir("/")
+os.environ["RESTLESS"] = "1"
+assert grade_code("```python\\nprint(1)\\n```", {"inputs": [""], "outputs": ["1"]}).correct
+
+def term(rollout):
+    return 0.0
+"""
 
 
 @pytest.fixture
@@ -35,6 +51,38 @@ def test_functions_run_in_order_in_one_process_whose_output_is_no_reply(driver, 
     assert driver.call(eval, "len(__import__('sys').kept)") == 1_000_000
     assert driver.call(os.getpid) == driver.call(os.getpid) != os.getpid()
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_python_that_prints_as_it_starts_is_no_obstacle(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('Welcome', flush=True)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with started_driver() as driver:
+        assert driver.call(len, "abc") == 3
+
+
+def test_ctrl_c_lets_the_function_tidy_up(driver, tmp_path):
+    tidied = tmp_path / "tidied"
+    code = f"import os, time\ntry: os.kill({os.getpid()}, 2); time.sleep(600)\nfinally: open({str(tidied)!r}, 'w')"
+    with pytest.raises(KeyboardInterrupt):
+        driver.call(*run(code))
+    assert tidied.exists()
+
+
+def test_the_check_leaves_the_driver_as_it_was(tmp_path, tiny_models, monkeypatch):
+    (scratch := tmp_path / "tmp").mkdir()
+    for name, value in {"TMPDIR": str(scratch), "NCCL_DEBUG": "INFO"}.items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / "restless.py").write_text(RESTLESS)
+    rows = [{"problem": f"Print {n}.", "tests": {"inputs": [""], "outputs": [str(n)]}} for n in range(10)]
+    settings = small(tiny_models(), prepared(tmp_path, "train", rows[:8]), prepared(tmp_path, "val", rows[8:]))
+    settings += ["nanoverl.rewards.code=1", f"nanoverl.rewards.mine.fn={tmp_path / 'restless.py'}:term"]
+    with restoring_environment(), cleared(compose("quickstart", settings), print, False) as (plan, driver):
+        assert plan.steps == 2 and plan.grader
+        assert driver.call(os.getcwd) == os.getcwd()
+        assert [driver.call(os.getenv, name) for name in ("RESTLESS", "NCCL_DEBUG")] == [None, "INFO"]
+        assert not list(scratch.glob("nanoverl-sandbox-*"))
+        [fork_server] = psutil.Process(driver.call(os.getpid)).children()
+        assert "nanoverl.driver" in fork_server.cmdline()
 
 
 def test_it_finds_the_modules_that_the_launcher_finds(tmp_path, monkeypatch):

@@ -33,6 +33,11 @@ def runner_for(sandbox: str, workers: int | None) -> Runner:
     return _runners.get(key) or _runners.setdefault(key, _build(*key))
 
 
+def stop_sandboxes() -> None:
+    """The idle ones, each of which ends with the last reference to it."""
+    _runners.clear()
+
+
 def _build(sandbox: str, workers: int | None) -> Runner:
     kind, _, detail = sandbox.partition(":")
     if sandbox in LOCAL:

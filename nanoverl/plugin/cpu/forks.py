@@ -6,6 +6,7 @@ A run has eight workers, and each would spend some eight seconds and 0.4 GiB on 
 
 import gc
 import importlib
+import itertools
 import json
 import os
 import runpy
@@ -68,7 +69,8 @@ def _become_worker(client: socket.socket) -> None:
         arguments, variables, directory = json.loads(client.makefile().readline())
         os.environ.clear()
         os.environ.update(variables)
-        setup, sys.argv = setup_worker.parser.parse_known_args(arguments)
+        setup, command = setup_worker.parser.parse_known_args(arguments)
+        sys.argv = list(itertools.dropwhile(lambda word: word.startswith("-"), command))  # Python's own flags, as -s
         update_envs(RuntimeEnvContext.deserialize(setup.serialized_runtime_env_context or "{}").env_vars)
         os.chdir(directory)
         np.random.seed()
