@@ -22,6 +22,7 @@ from ray._private.runtime_env.context import RuntimeEnvContext, update_envs
 from ray._private.workers import setup_worker
 
 from nanoverl.plugin.cpu import fork_client
+from nanoverl.plugin.cpu.prefix_tree import PLAIN_ATTENTION
 from nanoverl.plugin.cpu.register import prepare_worker
 
 _PRELOADED = ("trainer", "reward_manager", "agent_loop", "cpu.engine", "cpu.rollout")
@@ -41,12 +42,29 @@ def start_fork_server(folder: Path, with_vllm: bool) -> None:
         listener.listen()
         if os.fork() == 0:
             try:
+                _import_ahead()
                 _serve(listener)
             finally:
                 os._exit(1)
     os.environ[fork_client.ADDRESS] = address
     # Not the public `py_executable`: Ray would run its own script before that, and import itself there each time.
     ray_constants.SETUP_WORKER_FILENAME = fork_client.__file__
+
+
+def _import_ahead() -> None:
+    """What workers would import on first use, one after another. The server has time for it while Ray starts."""
+    from transformers import AutoModelForImageTextToText
+
+    models = [f"transformers.models.{name}.modeling_{name}" for name in PLAIN_ATTENTION]
+    for name in (
+        "pydantic.v1",
+        "ray._private.workers.default_worker",
+        "torch.distributed.checkpoint.state_dict",
+        *models,
+    ):
+        importlib.import_module(name)
+    AutoModelForImageTextToText._model_mapping.keys()  # as verl does for any model. It imports a hundred configs
+    gc.freeze()
 
 
 def _serve(listener: socket.socket) -> None:

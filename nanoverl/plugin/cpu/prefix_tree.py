@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 MAX_NODES = 2048  # beyond this, attention over the whole tree costs more than the sharing saves
-_PLAIN_ATTENTION = ("llama", "qwen2", "qwen3")  # these take their mask and their positions as given
+PLAIN_ATTENTION = ("llama", "qwen2", "qwen3")  # these take their mask and their positions as given
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class PrefixTree:
 
 def fits_model(config: Any) -> bool:
     windowed = "sliding_attention" in (getattr(config, "layer_types", None) or ())
-    return config.model_type in _PLAIN_ATTENTION and not windowed and not config.attention_dropout
+    return config.model_type in PLAIN_ATTENTION and not windowed and not config.attention_dropout
 
 
 def build_tree(rows: Sequence[Sequence[int]], response_lengths: Sequence[int]) -> PrefixTree | None:
