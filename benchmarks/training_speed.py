@@ -5,6 +5,7 @@ python benchmarks/training_speed.py --trl FOLDER [--plain-plugin FOLDER] [--roun
 verl can't run beside TRL 1.20, so that goes in a folder: pip install --no-deps --target FOLDER 'trl==1.20.*'.
 The other folder holds a package `verl_cpu`, a CPU plugin with no tuning, which stands in for stock verl.
 Every second prompt's rewards are equal and the others are random, so half of each step's groups are flat.
+All compute in bf16 where the processor has it, unless the variable FP32 is set.
 """
 
 import argparse
@@ -25,7 +26,7 @@ from nanoverl.config.device import cpu_has_bf16
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PARAMETERS = 134.5e6
 A = "actor_rollout_ref"
-BF16 = cpu_has_bf16()
+BF16 = cpu_has_bf16() and "FP32" not in os.environ
 FP32 = [] if BF16 else [f"{A}.rollout.dtype=float32", f"+{A}.actor.fsdp_config.mixed_precision.param_dtype=fp32"]
 BOTH = [
     *("data.train_files=train.parquet", "data.val_files=train.parquet", "data.shuffle=false"),
@@ -136,6 +137,7 @@ def measure(command, steps, variables):
 
 def contenders(model, trl, plain_plugin):
     ours = ["-m", "nanoverl", "train", "quickstart", *BOTH, "nanoverl.rewards=null", f"{A}.model.path={model}"]
+    ours += [f"{A}.rollout.dtype=float32"] * (not BF16)
     found = {
         "TRL": ([__file__, "--trl", trl, "--as-trl", model], 8, {"PYTHONPATH": str(trl)}),
         "nanoverl": (ours, 8, {}),
