@@ -20,6 +20,9 @@ from nanoverl.runs.keeping import Keeping
 from nanoverl.runs.problems import copy_problems
 
 _GIB = 1 << 30
+_NO_ROOM_BYTES = 1 << 20
+# A quota does not show in the free bytes, and torch reports it as a failed write, without the error's name.
+_SIGNS_OF_NO_ROOM = ("No space left", "quota", "write failed", "unexpected pos", "iostream error")
 _NO_PRUNING = {"max_actor_ckpt_to_keep": None, "max_critic_ckpt_to_keep": None}
 
 
@@ -103,8 +106,7 @@ def explaining_failure(run: Path, step: int) -> Iterator[None]:
         with contextlib.suppress(OSError):  # another rank may be at it too
             if checkpoints.damage(run, step) == checkpoints.UNFINISHED:
                 checkpoints.remove_folder(checkpoints.checkpoint_path(run, step))
-        # torch reports a full disk or quota as a failed write, without the error's name.
-        if any(sign in cause for sign in ("No space left", "quota", "write failed", "unexpected pos")):
+        if free < _NO_ROOM_BYTES or any(sign in cause for sign in _SIGNS_OF_NO_ROOM):
             cause = f"the disk or the quota of {run} is full ({free / _GIB:.1f} GiB free). Make room"
         else:
             cause += ". Mend that"
